@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint bench
+
+run: .venv/.runtime
+	$(BIN)/streamlit run app.py $(ARGS)
+
+test: .venv/.development
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# OpenBLAS must be left to pick its own kernel, or the NumPy baselines are slower than they could be.
+bench: .venv/.benchmarks
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: requirements.txt | $(BIN)/python
+	$(BIN)/pip install -r $<
+	touch $@
+
+.venv/.development: requirements-dev.txt .venv/.runtime
+	$(BIN)/pip install -r $<
+	touch $@
+
+.venv/.benchmarks: benchmarks/requirements.txt .venv/.development
+	$(BIN)/pip install -r $<
+	touch $@

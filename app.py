@@ -1,0 +1,3 @@
+from pages.ui.router import run
+
+run()

@@ -1,0 +1,34 @@
+"""DefenseLab's computation: images, classifiers, attacks, defenses and their evaluation.
+
+Public names load on first use, so that importing this package costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from .errors import InputError
+
+if TYPE_CHECKING:
+    from .data.images import save_image
+    from .data.loading import load_image
+    from .defenses import build_defense
+    from .models.loading import load_classifier
+
+_HOMES = {
+    "build_defense": "defenses",
+    "load_classifier": "models.loading",
+    "load_image": "data.loading",
+    "save_image": "data.images",
+}
+
+__all__ = ["InputError", "build_defense", "load_classifier", "load_image", "save_image"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__

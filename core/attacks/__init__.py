@@ -1,0 +1,21 @@
+"""Attacks by spec."""
+
+from collections.abc import Mapping
+
+from ..pixels import PHOTO, Shape
+from ..specs import parse_spec
+from .base import AttackSettings, NoAttack
+from .boundary import CarliniWagner, DeepFool
+from .gradient import BIM, FGSM, PGD
+from .noise import Noise
+from .square import Square
+from .universal import UAP
+
+ATTACKS: Mapping[str, type[AttackSettings]] = {
+    each.name: each
+    for each in (PGD, FGSM, BIM, DeepFool, CarliniWagner, UAP, Square, Noise, NoAttack)
+}
+
+
+def parse_attack(spec: str, shape: Shape = PHOTO) -> AttackSettings:
+    return parse_spec(spec, ATTACKS, "attack", shape)

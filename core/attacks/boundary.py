@@ -1,0 +1,173 @@
+"""DeepFool and C&W: attacks that look for the nearest point across the decision boundary."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+from ..pixels import Shape
+from ..specs import parameter
+from .base import Budgeted, Job, norm_parameter, steps_parameter, target_parameter
+from .minimal import smallest_multiple
+
+
+@dataclass(frozen=True)
+class _Boundary(Budgeted):
+    """Minimal without a budget. With one, the perturbation is scaled to spend it."""
+
+    @property
+    def is_minimal(self) -> bool:
+        return self.budget is None
+
+    def perturb(self, job: Job) -> Tensor:
+        with torch.enable_grad():
+            directions = (self.cross_boundary(job) - job.images).detach().nan_to_num()
+        return job.ball.fill(directions) if job.ball else smallest_multiple(job, directions)
+
+    def cross_boundary(self, job: Job) -> Tensor:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class DeepFool(_Boundary):
+    name = "deepfool"
+    title = "DeepFool"
+    summary = "Walks to the nearest decision boundary, so the change is tiny."
+
+    norm: str | None = norm_parameter("l2", "linf")
+    steps: int = steps_parameter(50)
+    candidates: int = parameter(
+        10,
+        "Classes considered",
+        "How many of the likeliest classes are searched for the nearest boundary.",
+        low=2,
+        high=1000,
+        stops=(2, 3, 5, 10, 20),
+        advanced=True,
+    )
+
+    def cross_boundary(self, job: Job) -> Tensor:
+        from .foolbox_bridge import FoolboxModel, criterion, foolbox
+
+        is_linf = self.norm == "linf" or (self.norm is None and self.linf is not None)
+        kind = foolbox.attacks.LinfDeepFoolAttack if is_linf else foolbox.attacks.L2DeepFoolAttack
+        attack = kind(steps=self.steps, candidates=self.candidates)
+        model = FoolboxModel(_ReusedForward(job, self.steps))
+        return attack.run(model, job.images, criterion(job.goal))
+
+
+class _ReusedForward:
+    """Foolbox's DeepFool repeats its forward pass for every class, and for images already fooled.
+
+    This runs it once a step, on the images that moved, and keeps the graph for each class's gradient.
+    """
+
+    def __init__(self, job: Job, steps: int) -> None:
+        self._job, self._steps, self._step = job, steps, 0
+        self._seen = torch.full_like(job.images, -1)
+        self._answers = job.images.new_zeros(len(job.images), len(job.victim.classifier.classes))
+
+    def __call__(self, images: Tensor) -> Tensor:
+        self._job.progress(self._step / (self._step + 3), "Attacking with DeepFool")
+        moved = (images != self._seen).flatten(1).any(1)
+        if moved.any():
+            self._step += 1
+            self._seen = images.detach().clone().requires_grad_()
+            fresh = self._job.victim(self._seen[moved])
+            self._answers = self._answers.detach().index_put((moved,), fresh)
+            self._job.observe(fresh.detach())
+        answers: Tensor = _Replay.apply(images, self._answers.detach(), self._gradient)  # type: ignore[no-untyped-call]
+        return answers
+
+    def _gradient(self, upstream: Tensor) -> Tensor:
+        return torch.autograd.grad(self._answers, self._seen, upstream, retain_graph=True)[0]
+
+
+class _Replay(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, images: Tensor, answers: Tensor, gradient: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        ctx.gradient = gradient
+        return answers.clone()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.gradient(upstream), None, None
+
+
+@dataclass(frozen=True)
+class CarliniWagner(_Boundary):
+    name = "cw"
+    title = "C&W"
+    summary = "Optimises for the smallest change that flips the answer; slow and precise."
+
+    norm: str | None = norm_parameter("l2")
+    steps: int = steps_parameter(50)
+    rounds: int = parameter(
+        2,
+        "Search rounds",
+        "How many weights are tried for the balance between fooling and staying small.",
+        low=1,
+        high=20,
+        stops=(1, 2, 3, 5, 9),
+        advanced=True,
+    )
+    step_size: float = parameter(
+        0.002,
+        "Step size",
+        "Adam's learning rate, on pixels stretched by artanh.",
+        low=0.0001,
+        stops=(0.001, 0.002, 0.005, 0.01, 0.05, 0.3),
+        advanced=True,
+    )
+    weight: float = parameter(
+        0.2,
+        "First weight",
+        "How much fooling counts against staying small in the first round.",
+        symbol="c",
+        low=0.0001,
+        high=10_000,
+        stops=(0.01, 0.2, 1.0, 10.0),
+        advanced=True,
+    )
+    target: int | None = target_parameter()
+
+    @classmethod
+    def suited_to(cls, shape: Shape) -> dict[str, dict[str, Any]]:
+        if min(shape[1:]) >= 64:
+            return {}
+        # Digits are mostly pure black, which artanh puts a long way from any grey.
+        step_size, weight = (0.3, 1.0) if shape[0] == 1 else (0.01, 0.2)
+        return {
+            "step_size": {"default": step_size},
+            "weight": {"default": weight},
+            "rounds": {"default": 5},
+        }
+
+    def cross_boundary(self, job: Job) -> Tensor:
+        from .foolbox_bridge import FoolboxModel, criterion, foolbox
+
+        calls = 0
+
+        def victim(images: Tensor) -> Tensor:
+            nonlocal calls
+            job.progress(calls / (self.steps * self.rounds), "Attacking with C&W")
+            calls += 1
+            answers = job.victim(images)
+            job.observe(answers.detach())
+            return answers
+
+        attack = foolbox.attacks.L2CarliniWagnerAttack(
+            binary_search_steps=self.rounds,
+            steps=self.steps,
+            stepsize=self.step_size,
+            initial_const=self.weight,
+            abort_early=False,  # Its test looks at the whole batch.
+        )
+        found = attack.run(FoolboxModel(victim), job.images, criterion(job.goal))
+        failed = ~found.flatten(1).any(1)  # Foolbox marks failure with a black image.
+        return job.images.where(failed.view(-1, 1, 1, 1), found)

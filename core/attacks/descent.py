@@ -1,0 +1,97 @@
+"""Foolbox's gradient-descent loop, with a budget for each image, keeping the best iterate."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import eagerpy
+import torch
+from torch import Tensor
+
+from ..pixels import linf_norms, with_gradient_of
+from .base import Job
+from .budget import Ball
+from .foolbox_bridge import FoolboxModel, criterion, foolbox
+
+
+class _AllFooledError(Exception):
+    """Ends Foolbox's loop early."""
+
+
+class _Iterates:
+    """Stands in for the victim. It scores each iterate as it would be saved, and keeps the best."""
+
+    def __init__(self, job: Job, ball: Ball, steps: int, title: str) -> None:
+        self.job, self.ball, self.steps, self.title = job, ball, steps, title
+        self.best = job.images.clone()
+        self._best_score = torch.full_like(job.goal.labels, -torch.inf, dtype=torch.float32)
+        self._active = torch.arange(len(job.images), device=job.images.device)
+        self._step = 0
+        # Once the real pipeline is fooled, nothing is left to gain. An attacker who cannot see the
+        # defense, or its next draw, does better by pushing on.
+        self._stops_early = job.victim.defense is not None and not job.victim.is_random
+
+    def gain(self, iterates: Tensor) -> Tensor:
+        self.job.progress(self._step / (self.steps + 1), f"Attacking with {self.title}")
+        rows, goal = self._active, self.job.goal[self._active]
+        clean = self.job.images[rows]
+        saved = self.ball[rows].apply(clean, iterates.detach()[rows] - clean)
+        answers = self.job.victim(with_gradient_of(saved, iterates[rows]))
+        self.job.observe(answers.detach())
+        gain, fooled = goal.gain(answers), goal.reached(answers)
+        if self._step or self._stops_early:
+            score = gain.detach() + 1000 * fooled
+            better = score > self._best_score[rows]
+            self.best[rows[better]], self._best_score[rows[better]] = saved[better], score[better]
+        self._step += 1
+        if self._stops_early:
+            self._active = rows[~fooled]
+            if fooled.all():
+                raise _AllFooledError
+        return gain.sum()
+
+
+def descend(
+    job: Job,
+    ball: Ball,
+    *,
+    title: str,
+    steps: int,
+    step_size: float,
+    random_start: bool,
+    signed: bool,
+) -> Tensor:
+    """Perturbations from `steps` steps of `step_size` radii, along the gradient or its sign."""
+    iterates = _Iterates(job, ball, steps, title)
+    base: Any = foolbox.attacks.LinfPGD if signed else foolbox.attacks.L2PGD
+
+    class Descent(base):  # type: ignore[misc]
+        def get_loss_fn(self, *_: object) -> Callable[[eagerpy.Tensor], eagerpy.Tensor]:
+            # Foolbox would descend on a targeted loss; ours is always a gain.
+            sign = 1 if job.goal.target is None else -1
+            return lambda images: eagerpy.astensor(sign * iterates.gain(images.raw))
+
+        def get_random_start(self, clean: eagerpy.Tensor, _: object) -> eagerpy.Tensor:
+            if ball.norm == "linf":
+                return clean + eagerpy.astensor((2 * job.random(torch.rand) - 1) * ball.radii)
+            noise = job.random(torch.randn)
+            return clean + eagerpy.astensor(noise * ball.radii / ball.sizes(noise))
+
+        def normalize(self, gradients: eagerpy.Tensor, **_: object) -> eagerpy.Tensor:
+            # Foolbox floors an L2 norm at 1e-12, which would stall on a confident model.
+            direction = gradients.raw.nan_to_num()
+            peaks = linf_norms(direction).clamp_min(1e-37)
+            direction = direction.sign() if signed else direction / peaks
+            return eagerpy.astensor(direction / ball.sizes(direction) * ball.radii)
+
+        def project(
+            self, images: eagerpy.Tensor, clean: eagerpy.Tensor, _: object
+        ) -> eagerpy.Tensor:
+            return clean + eagerpy.astensor(ball.project((images - clean).raw))
+
+    attack = Descent(abs_stepsize=step_size, steps=steps, random_start=random_start)
+    with contextlib.suppress(_AllFooledError), torch.enable_grad():
+        iterates.gain(
+            attack.run(FoolboxModel(job.victim), job.images, criterion(job.goal), epsilon=1)
+        )
+    return iterates.best - job.images

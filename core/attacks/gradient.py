@@ -1,0 +1,116 @@
+"""FGSM, BIM and PGD: steps along the gradient of the loss."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ..pixels import LEVEL
+from ..specs import parameter
+from .base import Budgeted, Job, norm_parameter, steps_parameter, target_parameter
+from .budget import Ball
+from .minimal import smallest_multiple, smallest_success
+
+
+def _step_size_parameter() -> Any:
+    help = "Each step's length as a share of the budget; 2.5 / steps if left out."
+    stops = (0.05, 0.1, 0.25, 0.5, 1.0)
+    return parameter(None, "Step size", help, low=0.0001, high=2, stops=stops, advanced=True)
+
+
+def _descend(settings: "BIM | PGD", job: Job, ball: Ball, random_start: bool) -> Tensor:
+    from .descent import descend  # Foolbox is slow to import, and a cached attack never needs it.
+
+    return descend(
+        job,
+        ball,
+        title=settings.title,
+        steps=settings.steps,
+        step_size=settings.step_size or min(1, 2.5 / settings.steps),
+        random_start=random_start,
+        signed=ball.norm == "linf",
+    )
+
+
+@dataclass(frozen=True)
+class _MinimalOnRequest(Budgeted):
+    minimal: bool = parameter(False, "Minimal", "Search for the smallest budget that succeeds.")
+    norm: str | None = norm_parameter("linf", "l2")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.norm and not self.minimal:
+            raise InputError(f"{self.name}: norm goes with minimal=true; a budget names its own.")
+
+    @property
+    def is_minimal(self) -> bool:
+        return self.minimal
+
+
+@dataclass(frozen=True)
+class FGSM(_MinimalOnRequest):
+    name = "fgsm"
+    title = "FGSM"
+    summary = "One step in the direction that raises the classifier's error most."
+
+    def perturb(self, job: Job) -> Tensor:
+        from .descent import descend
+
+        # The D3 paper's relative budget rescales the sign; an L2 budget follows the gradient.
+        signed = self.l2 is None and self.norm != "l2"
+        if job.ball:
+            return descend(
+                job,
+                job.ball,
+                title=self.title,
+                steps=1,
+                step_size=1,
+                random_start=False,
+                signed=signed,
+            )
+        # Every budget has the same gradient, so take it once and search along it.
+        with torch.enable_grad():
+            images = job.images.clone().requires_grad_()
+            (gradient,) = torch.autograd.grad(job.goal.gain(job.victim(images)).sum(), images)
+        return smallest_multiple(job, gradient.sign() if signed else gradient, whole=signed)
+
+
+@dataclass(frozen=True)
+class BIM(_MinimalOnRequest):
+    name = "bim"
+    title = "BIM"
+    summary = "FGSM repeated in small steps."
+
+    steps: int = steps_parameter(5)
+    step_size: float | None = _step_size_parameter()
+    target: int | None = target_parameter()
+
+    def perturb(self, job: Job) -> Tensor:
+        if job.ball:
+            return _descend(self, job, job.ball, random_start=False)
+        norm = self.norm or "linf"
+
+        def attempt(rows: Tensor, levels: Tensor) -> Tensor:
+            ball, some = Ball(norm, levels * LEVEL), job[rows]
+            return ball.apply(some.images, _descend(self, some, ball, random_start=False))
+
+        if norm == "linf":
+            return smallest_success(job, attempt, start=1, limit=255, whole=True)
+        return smallest_success(job, attempt, 64, 255 * job.images[0].numel() ** 0.5, whole=False)
+
+
+@dataclass(frozen=True)
+class PGD(Budgeted):
+    name = "pgd"
+    title = "PGD"
+    summary = "Small gradient steps from a random start: the standard strong attack."
+
+    steps: int = steps_parameter(10)
+    step_size: float | None = _step_size_parameter()
+    target: int | None = target_parameter()
+
+    def perturb(self, job: Job) -> Tensor:
+        assert job.ball
+        return _descend(self, job, job.ball, random_start=True)

@@ -1,0 +1,80 @@
+"""Square Attack (Andriushchenko et al.): random search on the scores, with no gradient at all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from pyautoattack.square import SquareAttack
+from torch import Tensor
+
+from ..progress import part
+from ..specs import parameter
+from .base import Budgeted, Job
+
+
+@dataclass(frozen=True)
+class Square(Budgeted):
+    name = "square"
+    title = "Square (no gradients)"
+    summary = (
+        "Tries random squares and keeps those that help, so hiding gradients does not stop it."
+    )
+    uses_gradient = False
+
+    queries: int = parameter(
+        500,
+        "Queries",
+        "How many answers the attack may ask for.",
+        low=1,
+        high=100_000,
+        stops=(30, 100, 300, 500, 1000, 5000),
+        advanced=True,
+    )
+
+    def perturb(self, job: Job) -> Tensor:
+        # The library draws one square for a whole batch, so each image gets a run of its own.
+        rows = torch.arange(len(job.images), device=job.images.device).split(1)
+        return torch.cat([self._search(job[row], int(row), len(rows)) for row in rows])
+
+    def _search(self, job: Job, index: int, count: int) -> Tensor:
+        ball, progress = job.ball, part(job.progress, index, count)
+        assert ball
+        asked = 0
+
+        def scores(images: Tensor) -> Tensor:
+            nonlocal asked
+            progress(min(1, asked / self.queries), "Attacking with random squares")
+            asked += 1
+            answers = job.victim(ball.apply(job.images, images - job.images))
+            job.observe(answers.clone())
+            # The library cannot go on from an exact tie.
+            return answers.scatter_add(1, job.goal.labels[:, None], answers.new_full((1, 1), 1e-4))
+
+        norm = "Linf" if ball.norm == "linf" else "L2"
+        search = _SeededSquare(
+            scores, norm, n_queries=self.queries, eps=float(ball.radii), p_init=0.1
+        )
+        search.generator = job.generators[0]
+        search.init_hyperparam(job.images)
+        found: Tensor = search.attack_single_run(job.images, job.goal.labels)[1]
+        return found - job.images
+
+
+class _SeededSquare(SquareAttack):  # type: ignore[misc]
+    """Draws from one image's generator, where the library draws from torch's global one."""
+
+    generator: torch.Generator
+
+    def _uniform(self, shape: Sequence[int]) -> Tensor:
+        return torch.rand(shape, generator=self.generator).to(self.device)
+
+    def random_choice(self, shape: Sequence[int]) -> Tensor:
+        return torch.where(self._uniform(shape) < 0.5, -1.0, 1.0)
+
+    def random_int(self, low: int = 0, high: int = 1, shape: Sequence[int] = (1,)) -> Tensor:
+        return (low + (high - low) * self._uniform(shape)).long()
+
+    def eta(self, s: int) -> Tensor:
+        pattern: Tensor = super().eta(s)
+        is_turned = bool(pattern[-1, 0] > 0)
+        return pattern.T if is_turned != bool(self._uniform([1]) < 0.5) else pattern

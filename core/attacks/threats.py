@@ -1,0 +1,177 @@
+"""Threat models: what the attacker knows, and so what the attack is run against."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..defenses.base import Defense, Sources
+from ..digest import digest
+from ..errors import InputError
+from ..models.classes import IMAGENET
+from ..models.classifier import Classifier
+from ..models.loading import DEFAULT_MODEL, Model, as_classifier
+from ..pixels import from_bytes, image_generators, round_to_8_bits, to_bytes
+from ..progress import Progress, part, silent
+from ..storage.cache import cached
+from .base import AttackSettings, Job, NoAttack
+from .budget import Ball
+from .victim import Goal, Victim
+
+THREATS = {
+    "black": "attacks another network, and knows neither this one nor the defense",
+    "grey": "knows the classifier, but not the defense",
+    "white_once": "looks at the defended image once, as in the D3 paper's white box",
+    "white": "knows the defense, and runs it at every step",
+}
+THREAT_TITLES = {
+    "black": "Black box",
+    "grey": "Grey box",
+    "white_once": "White box, one look",
+    "white": "White box",
+}
+EOT_DRAWS = 4
+_OTHER_RESNET = "resnet50.tv_in1k"
+
+
+def check_threat(threat: str) -> str:
+    threat = str(threat).lower().replace("gray", "grey").replace("-", "_")
+    if threat not in THREATS:
+        raise InputError(f"Unknown threat '{threat}'. Choose from {', '.join(THREATS)}.")
+    return threat
+
+
+def attack_sees_defense(attack: AttackSettings, threat: str, defense_spec: str) -> bool:
+    """Whether the attack changes with the defense."""
+    if attack.learns and threat == "white_once":
+        return False  # One pattern for all images has no defended image to look at.
+    return attack.uses_victim and threat.startswith("white") and defense_spec != "none"
+
+
+@dataclass(frozen=True)
+class Attacked:
+    """8-bit attacked images, and whether each fools what the attacker aimed at."""
+
+    images: Tensor
+    succeeded: Tensor
+    confidence: Tensor  # For a single image: its class's probability at each step.
+
+
+@dataclass(frozen=True)
+class Attacker:
+    """An attack under a threat model. Results are cached by everything that shaped them."""
+
+    settings: AttackSettings
+    threat: str
+    sources: Sources
+    surrogate: Model | None = None  # The other network of a black-box attack.
+    eot: int = EOT_DRAWS
+
+    def sees(self, defense: Defense) -> bool:
+        return attack_sees_defense(self.settings, self.threat, defense.spec)
+
+    def key(self, defense: Defense) -> str:
+        return digest(
+            self.settings.spec,
+            self._network().key,
+            self.sources.seed,
+            self.sees(defense) and (self.threat, defense.key, defense.is_random and self.eot),
+            self.settings.learns and self.sources.training.key,
+        )
+
+    def __call__(
+        self, images: Tensor, labels: Tensor, defense: Defense, progress: Progress = silent
+    ) -> Attacked:
+        """Attack a batch of 8-bit images on the device."""
+        if isinstance(self.settings, NoAttack):
+            return Attacked(images, torch.zeros_like(labels, dtype=torch.bool), torch.empty(0))
+
+        def attack() -> dict[str, Tensor]:
+            result = self.run(images, labels, defense, progress)
+            return vars(result) | {"images": to_bytes(result.images)}
+
+        entry = cached(
+            "attacks", (self.key(defense), digest(to_bytes(images), labels)), attack, progress
+        )
+        on_device = from_bytes(entry["images"]).to(images.device)
+        return Attacked(on_device, entry["succeeded"].to(images.device), entry["confidence"])
+
+    def run(self, images: Tensor, labels: Tensor, defense: Defense, progress: Progress) -> Attacked:
+        """The attack itself, without the cache."""
+        network, budget = self._network(), self.settings.budget
+        goal = Goal(labels, getattr(self.settings, "target", None))
+        if (goal.target or 0) >= len(network.classes):
+            raise InputError(f"target must be a class from 0 to {len(network.classes) - 1}.")
+        ball = budget and Ball.around(images, *budget)
+        start = images
+        if self.sees(defense) and self.threat == "white_once":
+            start = round_to_8_bits(defense.reconstruct(images, "attacker").images)
+
+        results, victims = [], self._victims(defense)
+        for index, victim in enumerate(victims):
+            generators = image_generators(images, self.sources.seed, "attack")
+            share = part(progress, index, len(victims))
+            job = Job(victim, start, goal, ball, generators, self.sources, share)
+            results.append(self._attempt(job, images))
+        return results[0] if len(results) == 1 else _stronger(results, victims[0].afresh(), goal)
+
+    def _attempt(self, job: Job, images: Tensor) -> Attacked:
+        confidence: list[Tensor] = []
+        if len(images) == 1:
+            label = int(job.goal.labels)
+            job = dataclasses.replace(
+                job, observe=lambda log: confidence.append(log[0, label].exp())
+            )
+        perturbations = self.settings.perturb(job)
+        if job.ball:
+            attacked = job.ball.apply(images, perturbations)
+        else:
+            attacked = round_to_8_bits(images + perturbations)
+        aimed = attacked if job.images is images else round_to_8_bits(job.images + perturbations)
+        return Attacked(attacked, job.fools(aimed), torch.tensor(confidence))
+
+    def _victims(self, defense: Defense) -> list[Victim]:
+        """One, or two where both BPDA's gradient and the defense's own are worth a try."""
+        if not self.sees(defense) or self.threat == "white_once":
+            return [Victim(self._network())]
+        has_two = any(stage.settings.gradient == "both" for stage in defense.stages)
+        choices = (False, True) if has_two and self.settings.uses_gradient else (False,)
+        return [
+            Victim(self._network(), defense, draws=self.eot, true_gradient=each) for each in choices
+        ]
+
+    @functools.cached_property
+    def _other_network(self) -> Classifier:
+        own = self.sources.classifier
+        surrogate = self.surrogate
+        if surrogate is None and own.classes.task == IMAGENET:
+            surrogate = DEFAULT_MODEL if own.name == _OTHER_RESNET else _OTHER_RESNET
+        if surrogate is None:
+            raise InputError(
+                f"A black-box attack on {own.name} needs another network as surrogate."
+            )
+        other = as_classifier(surrogate, self.sources.progress)
+        if len(other.classes) != len(own.classes) or other.key == own.key:
+            raise InputError(
+                f"The surrogate must be another network with the classes of {own.name}."
+            )
+        return other
+
+    def _network(self) -> Classifier:
+        is_black = self.threat == "black" and self.settings.uses_victim
+        return self._other_network if is_black else self.sources.classifier
+
+
+@torch.no_grad()
+def _stronger(results: list[Attacked], judge: Victim, goal: Goal) -> Attacked:
+    """For each image, the result that fools `judge`; between equals, the one with more gain."""
+    answers = [judge(result.images) for result in results]
+    scores = torch.stack([goal.gain(each) + 1000 * goal.reached(each) for each in answers])
+    winners, rows = scores.argmax(0), torch.arange(scores.shape[1], device=scores.device)
+    return Attacked(
+        torch.stack([result.images for result in results])[winners, rows],
+        torch.stack([goal.reached(each) for each in answers])[winners, rows],
+        results[int(winners[0])].confidence,
+    )

@@ -1,0 +1,83 @@
+"""What an attacker can query, and what counts as having won."""
+
+import itertools
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..defenses.base import Defense
+from ..digest import digest
+from ..models.classifier import Classifier
+from ..pixels import round_to_8_bits, with_gradient_of
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Move each image out of its class in `labels`, or into `target`."""
+
+    labels: Tensor
+    target: int | None = None
+
+    def __getitem__(self, rows: Tensor) -> "Goal":
+        return Goal(self.labels[rows], self.target)
+
+    @property
+    def classes(self) -> Tensor:
+        """The class that each image is pushed out of, or into."""
+        return self.labels if self.target is None else torch.full_like(self.labels, self.target)
+
+    def reached(self, scores: Tensor) -> Tensor:
+        """The one test of success. `scores` are logits or probabilities."""
+        is_predicted = scores.argmax(1) == self.classes
+        return ~is_predicted if self.target is None else is_predicted
+
+    def gain(self, log_probabilities: Tensor) -> Tensor:
+        """What the attacker maximises: the cross-entropy, or its negative with a target."""
+        chosen = log_probabilities.gather(1, self.classes[:, None])[:, 0]
+        return -chosen if self.target is None else chosen
+
+
+class Victim:
+    """A classifier, alone or behind the real defense, as a function to log-probabilities.
+
+    Behind a random defense it gives the mean over `draws` fresh draws, so the gradient of a loss
+    that is linear in it is the mean gradient (EOT). Scoring never uses the attacker's draws.
+    """
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        defense: Defense | None = None,
+        *,
+        draws: int = 1,
+        true_gradient: bool = False,
+    ) -> None:
+        self.classifier, self.defense, self.true_gradient = classifier, defense, true_gradient
+        self.is_random = defense is not None and defense.is_random
+        self.draws = draws if self.is_random else 1
+        self._calls = itertools.count()
+
+    @property
+    def key(self) -> str:
+        defense = self.defense and (self.defense.key, self.draws, self.true_gradient)
+        return digest(self.classifier.key, defense)
+
+    def afresh(self) -> "Victim":
+        """The same victim with its draws started again."""
+        return Victim(
+            self.classifier, self.defense, draws=self.draws, true_gradient=self.true_gradient
+        )
+
+    def __call__(self, images: Tensor) -> Tensor:
+        if self.defense is None:
+            return self.classifier.forward(images).log_softmax(1)
+        call = next(self._calls)
+        answers = []
+        for draw in range(self.draws):
+            defended = self.defense.reconstruct(
+                images, ("attacker", call, draw), true_gradient=self.true_gradient
+            ).images
+            shown = with_gradient_of(round_to_8_bits(defended), defended)
+            answers.append(self.classifier(shown).log_softmax(1))
+        return torch.stack(answers).mean(0)

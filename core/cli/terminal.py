@@ -1,0 +1,23 @@
+"""Progress in a terminal."""
+
+import contextlib
+from collections.abc import Iterator
+
+from tqdm import tqdm
+
+from ..progress import Progress
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on standard error, which appears once the work has taken a second."""
+    layout = "{percentage:3.0f}%|{bar:20}| {elapsed}<{remaining} {desc}"
+    with tqdm(total=1, delay=1, leave=False, bar_format=layout, miniters=0, smoothing=0) as bar:
+        if not bar.fp.isatty():
+            bar.mininterval = 10
+
+        def report(done: float, message: str) -> None:
+            bar.set_description_str(message, refresh=False)
+            bar.update(min(done, 1) - bar.n)
+
+        yield report

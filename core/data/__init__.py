@@ -1,0 +1,1 @@
+"""Image files, labelled sets and the built-in photos."""

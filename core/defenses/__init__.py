@@ -1,0 +1,64 @@
+"""Defenses by spec. Every module of this package is searched for them."""
+
+import functools
+import importlib
+import pkgutil
+import re
+from collections.abc import Mapping, Sequence
+
+from ..data.opening import Data
+from ..errors import InputError
+from ..models.loading import Model
+from ..pixels import PHOTO, Shape
+from ..progress import Progress, silent
+from ..specs import parse_spec
+from .base import Defense, DefenseSettings, Sources
+
+MAX_CHAIN = 8
+
+Chain = tuple[DefenseSettings, ...]
+
+
+@functools.cache
+def known_defenses() -> Mapping[str, type[DefenseSettings]]:
+    found = {
+        value
+        for module in pkgutil.iter_modules(__path__)
+        for value in vars(importlib.import_module(f"{__name__}.{module.name}")).values()
+        if isinstance(value, type) and issubclass(value, DefenseSettings) and hasattr(value, "name")
+    }
+    return {each.name: each for each in sorted(found, key=lambda each: (each.position, each.name))}
+
+
+def parse_defense(spec: str, shape: Shape = PHOTO) -> Chain:
+    """The settings of each defense in a chain such as `jpeg:quality=50+tucker`."""
+    links = re.split(r"(?<!\d[eE])\+", spec) if isinstance(spec, str) else [spec]
+    if len(links) > MAX_CHAIN:
+        raise InputError(f"A chain can have at most {MAX_CHAIN} defenses.")
+    return tuple(parse_spec(link, known_defenses(), "defense", shape) for link in links)
+
+
+def chain_spec(chain: Sequence[DefenseSettings], shape: Shape = PHOTO) -> str:
+    return "+".join(settings.short_spec(shape) for settings in chain)
+
+
+def assemble(chain: Sequence[DefenseSettings], sources: Sources) -> Defense:
+    return Defense([settings.build(sources) for settings in chain], sources.seed)
+
+
+def build_defense(
+    spec: str,
+    *,
+    model: Model | None = None,
+    train_data: Data | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Defense:
+    """The defense that `spec` names, having learned or loaded what it needs.
+
+    `model` (default: ResNet-50) gives saliency, normalisation and the image size that defaults suit.
+    `train_data` (default: ten built-in photos) is what dictionaries are cut from.
+    """
+    parse_defense(spec)  # A mistyped spec should not have to wait for the model.
+    sources = Sources(model, train_data, seed, progress)
+    return assemble(parse_defense(spec, sources.shape), sources)

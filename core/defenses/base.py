@@ -1,0 +1,196 @@
+"""What every defense is made of: settings that build a stage, and a chain of stages."""
+
+import functools
+import itertools
+import time
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Self, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from ..data.builtin import training_photos
+from ..data.opening import Data, open_set
+from ..data.training import TrainingImages, are_copies
+from ..device import device
+from ..digest import digest
+from ..models.classifier import Classifier
+from ..models.loading import DEFAULT_MODEL, Model, as_classifier
+from ..pixels import PHOTO, Shape, check_batch, image_generators, with_gradient_of
+from ..progress import Progress, silent
+from ..specs import Settings
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a defense may learn from. Nothing is loaded until a defense asks for it."""
+
+    model: Model | None = None
+    train_data: Data | None = None
+    seed: int = 0
+    progress: Progress = silent
+
+    @classmethod
+    def of(
+        cls, classifier: Classifier, train_data: Data | None, seed: int, progress: Progress
+    ) -> Self:
+        """For a classifier that is already loaded, and whose weights will not change."""
+        sources = cls(classifier, train_data, seed, progress)
+        vars(sources)["classifier"] = classifier
+        return sources
+
+    @functools.cached_property
+    def classifier(self) -> Classifier:
+        return as_classifier(DEFAULT_MODEL if self.model is None else self.model, self.progress)
+
+    @property
+    def shape(self) -> Shape:
+        return PHOTO if self.model is None else self.classifier.framing.shape
+
+    @functools.cached_property
+    def training(self) -> TrainingImages:
+        data = training_photos() if self.train_data is None else self.train_data
+        return TrainingImages(open_set(data, self.progress), self.classifier.framing, self.seed)
+
+
+class SharedWork:
+    """Steps that several settings of a defense have in common on one batch, each done once."""
+
+    def __init__(self) -> None:
+        self._results: dict[Hashable, tuple[Any, float]] = {}
+        self.seconds_saved = 0.0
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key in self._results:
+            self.seconds_saved += self._results[key][1]
+        else:
+            start = time.perf_counter()
+            self._results[key] = (compute(), time.perf_counter() - start)
+        result: T = self._results[key][0]
+        return result
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a stage gets besides its images."""
+
+    generators: Sequence[torch.Generator] = ()  # One an image, if the stage is random.
+    shared: SharedWork = field(default_factory=SharedWork)
+    progress: Progress = silent
+    keep_patches: bool = False
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """`patches` is a patch defense's output before averaging: [rows, columns, values] an image."""
+
+    images: Tensor
+    patches: Sequence[Tensor] | None = None
+
+
+class Stage:
+    """One defense, ready to run. Subclass it only for a defense that learns something."""
+
+    key = ""  # A digest of what it learned from.
+    learned_from: TrainingImages | None = None
+
+    def __init__(self, settings: "DefenseSettings") -> None:
+        self.settings = settings
+
+    def reconstruct(self, images: Tensor, call: Call) -> Reconstruction:
+        return Reconstruction(self.settings.apply(images, call))
+
+
+@dataclass(frozen=True)
+class DefenseSettings(Settings):
+    """Subclass this in a new file of this package, and the defense shows up everywhere."""
+
+    # What an adaptive attacker tries as the gradient: the identity (BPDA), autograd's, or each.
+    gradient: ClassVar[Literal["identity", "true", "both"]] = "identity"
+    main_parameter: ClassVar[str] = ""  # What curves run along unless the user says otherwise.
+    position: ClassVar[int] = 100  # Its place in menus.
+
+    @property
+    def is_random(self) -> bool:
+        return bool(getattr(self, "randomized", False))
+
+    def build(self, sources: Sources) -> Stage:
+        return Stage(self)
+
+    def apply(self, images: Tensor, call: Call) -> Tensor:
+        """[N, C, H, W] in [0, 1] to the same. The result is clipped to [0, 1] afterwards."""
+        raise NotImplementedError
+
+
+class Defense(nn.Module):
+    """A callable from a float batch [N, C, H, W] in [0, 1] to the same.
+
+    A random defense makes a fresh draw on each call. A draw is fixed by the seed, its number and the
+    image, so passing `draw` repeats it.
+    """
+
+    def __init__(self, stages: Sequence[Stage], seed: int) -> None:
+        super().__init__()
+        self.stages = tuple(stages)
+        self.seed = seed
+        self.spec = "+".join(stage.settings.spec for stage in stages)
+        self.is_random = any(stage.settings.is_random for stage in stages)
+        self.key = digest(self.spec, [stage.key for stage in stages], self.is_random and seed)
+        self._draws = itertools.count()
+
+    def extra_repr(self) -> str:
+        return self.spec
+
+    @property
+    def dictionaries(self) -> list[Tensor]:
+        """D3's atoms: per level, [atoms, C*P*P] in `F.unfold` order, on normalised pixels."""
+        return [level for stage in self.stages for level in getattr(stage, "dictionaries", ())]
+
+    def has_learned_from(self, images: Tensor) -> Tensor:
+        """For each image, whether it is a copy of one that the defense learned from."""
+        learned = [stage.learned_from for stage in self.stages if stage.learned_from]
+        return are_copies(images, [training.fingerprints for training in learned])
+
+    def forward(self, images: Tensor, draw: Hashable | None = None) -> Tensor:
+        if isinstance(images, Tensor) and images.ndim == 3:
+            return self.forward(images[None], draw)[0]
+        check_batch(images)
+        if not len(images):
+            return images.clone()
+        batch = images.as_subclass(Tensor).to(device(), torch.float32)
+        return self.reconstruct(batch, next(self._draws) if draw is None else draw).images.to(
+            images
+        )
+
+    def reconstruct(
+        self,
+        images: Tensor,
+        draw: Hashable = 0,
+        *,
+        shared: SharedWork | None = None,
+        true_gradient: bool = False,
+        keep_patches: bool = False,
+        progress: Progress = silent,
+    ) -> Reconstruction:
+        """Run the chain on a batch on the device. `shared` must belong to this batch alone.
+
+        Gradients pass through a stage unchanged (BPDA), unless only its true gradient makes sense,
+        or it has a useful one and `true_gradient` asks for it.
+        """
+        # Drawn from the chain's input: a later stage's input varies with float rounding.
+        generators = image_generators(images, self.seed, draw) if self.is_random else []
+        result = Reconstruction(images)
+        for position, stage in enumerate(self.stages):
+            can_share = shared is not None and position == 0 and not stage.settings.is_random
+            work = shared if shared and can_share else SharedWork()
+            call = Call(generators, work, progress, keep_patches)
+            kind, source = stage.settings.gradient, result.images
+            use_autograd = kind == "true" or (kind == "both" and true_gradient)
+            result = stage.reconstruct(source if use_autograd else source.detach(), call)
+            clipped = result.images.clamp(0, 1).contiguous()
+            origin = result.images if use_autograd else source
+            result = Reconstruction(with_gradient_of(clipped, origin), result.patches)
+        return result

@@ -1,0 +1,88 @@
+"""What CP and Tucker share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..linalg import leading_directions
+from ..specs import parameter
+from .base import Call, DefenseSettings
+
+
+def rank_parameter(default: int) -> Any:
+    return parameter(
+        default,
+        "Rank",
+        "How many components are kept; more keep more of the image, and more of the attack.",
+        symbol="r",
+        low=1,
+        high=1024,
+    )
+
+
+@dataclass(frozen=True)
+class LowRank(DefenseSettings):
+    main_parameter = "rank"
+
+    rank: int = rank_parameter(1)
+    randomized: bool = parameter(
+        False,
+        "Randomised",
+        "Start from fresh random factors on each call, as the paper does.",
+        advanced=True,
+    )
+    solver: str = parameter(
+        "fast",
+        "Solver",
+        "DefenseLab's batched solver, or TensorLy, the slower one that the paper used.",
+        choices=("fast", "tensorly"),
+        advanced=True,
+    )
+
+    def apply(self, images: Tensor, call: Call) -> Tensor:
+        if self.solver == "fast":
+            return self.approximate(images, call)
+        return self._with_tensorly(images, call)
+
+    def approximate(self, images: Tensor, call: Call) -> Tensor:
+        raise NotImplementedError
+
+    def tensorly_solver(self, shape: Sequence[int]) -> Callable[..., Any]:
+        """TensorLy's decomposition for an [H, W, C] array, with this rank filled in."""
+        raise NotImplementedError
+
+    def _with_tensorly(self, images: Tensor, call: Call) -> Tensor:
+        import tensorly
+
+        results = []
+        for index, image in enumerate(images.detach().permute(0, 2, 3, 1).cpu().double().numpy()):
+            call.progress(index / len(images), "Decomposing with TensorLy")
+            seed = 0
+            if self.randomized:
+                seed = int(torch.randint(2**31, (), generator=call.generators[index]))
+            if not image.any():  # TensorLy divides by the image's norm.
+                results.append(image)
+                continue
+            with tensorly.backend_context("numpy", local_threadsafe=True):
+                solve = self.tensorly_solver(image.shape)
+                factors = solve(
+                    image, init="random" if self.randomized else "svd", random_state=seed
+                )
+                results.append(factors.to_tensor())
+        return torch.from_numpy(np.stack(results)).permute(0, 3, 1, 2).to(images)
+
+
+def random_factors(call: Call, rows: int, rank: int, like: Tensor) -> Tensor:
+    """[N, rows, rank], each image's from its own generator."""
+    return torch.stack([torch.randn(rows, rank, generator=each) for each in call.generators]).to(
+        like
+    )
+
+
+def vertical_patterns(images: Tensor, count: int, *, precise: bool = True) -> Tensor:
+    """[N, H, count]: the leading left singular vectors of an image's channels laid side by side."""
+    return leading_directions(images.transpose(1, 2).flatten(2), count, precise=precise)

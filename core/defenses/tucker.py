@@ -1,0 +1,61 @@
+"""Tucker decomposition with ranks (r, r, C), from "Applying Tensor Decomposition to image for
+Robustness against Adversarial Attack" (Cho et al.)."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..pixels import Shape
+from .base import Call
+from .low_rank import LowRank, random_factors, rank_parameter, vertical_patterns
+
+
+@dataclass(frozen=True)
+class Tucker(LowRank):
+    name = "tucker"
+    title = "Tucker (low rank)"
+    summary = "Keeps only the strongest vertical and horizontal patterns of the image."
+    gradient = "both"
+    position = 2
+
+    rank: int = rank_parameter(90)
+
+    @classmethod
+    def suited_to(cls, shape: Shape) -> dict[str, dict[str, Any]]:
+        side = max(shape[1:])
+        return {"rank": {"default": max(1, round(0.4 * side)), "stops": tuple(range(1, side + 1))}}
+
+    def approximate(self, images: Tensor, call: Call) -> Tensor:
+        """The gradient is that of the projection, with the factors held still."""
+        vertical, horizontal = self.factors(images.detach(), call)
+        core = vertical.mT[:, None] @ images @ horizontal[:, None]
+        return vertical[:, None] @ core @ horizontal.mT[:, None]
+
+    def factors(self, images: Tensor, call: Call) -> tuple[Tensor, Tensor]:
+        """Orthonormal [N, H, r] and [N, W, r]: a sequentially truncated HOSVD, then HOOI sweeps."""
+        if self.randomized:
+            start = random_factors(call, images.shape[2], self.rank, images)
+            vertical, sweeps = torch.linalg.qr(start.cpu()).Q.to(images), 3
+        else:
+            vertical = vertical_patterns(images, self.rank)
+            # Sweeps gain over 1% only at the lowest and highest ranks.
+            sweeps = 2 if self.rank <= 8 else int(self.rank > min(images.shape[2:]) / 2)
+        horizontal = self._best_against(images, vertical)
+        for _ in range(sweeps):
+            vertical = self._best_against(images.mT, horizontal)
+            horizontal = self._best_against(images, vertical)
+        return vertical, horizontal
+
+    def _best_against(self, images: Tensor, other: Tensor) -> Tensor:
+        return vertical_patterns(images.mT @ other[:, None], self.rank)
+
+    def tensorly_solver(self, shape: Sequence[int]) -> Callable[..., Any]:
+        from tensorly.decomposition import tucker
+
+        height, width, channels = shape
+        ranks = [min(self.rank, height, width * channels), min(self.rank, width, height * channels)]
+        return functools.partial(tucker, rank=[*ranks, min(channels, ranks[0] * ranks[1])])

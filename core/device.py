@@ -1,0 +1,58 @@
+"""The device that every stage runs on, and what fits on it."""
+
+import functools
+import os
+
+import psutil
+import torch
+
+from .errors import InputError
+
+
+@functools.cache
+def device() -> torch.device:
+    """`DEFENSELAB_DEVICE` if set, else CUDA, else Apple MPS, else the CPU."""
+    name = os.environ.get("DEFENSELAB_DEVICE")
+    if not name:
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+    try:
+        chosen = torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(
+            f"DEFENSELAB_DEVICE={name} is not available here. Use cpu, cuda, cuda:N or mps."
+        ) from error
+    if chosen.type == "cuda":
+        # TF32 convolutions would make a borderline prediction depend on its batch.
+        torch.backends.cudnn.allow_tf32 = False
+    return chosen
+
+
+def device_name() -> str:
+    if device().type == "cuda":
+        return torch.cuda.get_device_name(device())
+    return "Apple GPU" if device().type == "mps" else f"CPU, {torch.get_num_threads()} threads"
+
+
+def batch_size(shape: tuple[int, ...]) -> int:
+    """How many images of this shape to put through a classifier at once.
+
+    It depends on total memory, not free memory, so that a machine always cuts work the same way.
+    """
+    photos = 4
+    if device().type == "cuda":
+        gigabytes = torch.cuda.get_device_properties(device()).total_memory >> 30
+        photos = max(4, min(64, 2 * gigabytes))
+    return max(1, min(16 * photos, photos * 224**2 // (shape[-2] * shape[-1])))
+
+
+def require_memory(needed: int, purpose: str) -> None:
+    """Refuse work that cannot fit, before it starts."""
+    if device().type == "cuda":
+        total = torch.cuda.get_device_properties(device()).total_memory
+    else:
+        total = psutil.virtual_memory().total
+    if needed > 0.75 * total:
+        raise InputError(
+            f"{purpose} needs about {needed / 2**30:.1f} GB of memory, and this device can spare "
+            f"{0.75 * total / 2**30:.1f} GB. Choose smaller settings or a smaller image."
+        )

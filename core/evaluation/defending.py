@@ -1,0 +1,34 @@
+"""The step that the playground and the evaluation loop share: defend, then round to 8 bits."""
+
+import functools
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from ..defenses.base import Defense, Reconstruction, SharedWork
+from ..digest import digest
+from ..pixels import round_to_8_bits, to_bytes
+from ..progress import Progress, silent
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """8-bit images on the device, with the work that defenses have done on them so far."""
+
+    images: Tensor
+    shared: SharedWork = field(default_factory=SharedWork)
+
+    @functools.cached_property
+    def key(self) -> str:
+        return digest(to_bytes(self.images))
+
+    @torch.no_grad()
+    def defended(
+        self, defense: Defense, draw: Hashable, progress: Progress = silent
+    ) -> Reconstruction:
+        result = defense.reconstruct(
+            self.images, draw, shared=self.shared, keep_patches=True, progress=progress
+        )
+        return Reconstruction(round_to_8_bits(result.images), result.patches)

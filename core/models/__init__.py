@@ -1,0 +1,1 @@
+"""Classifiers that take [0, 1] pixels."""

@@ -1,0 +1,77 @@
+"""The classes a model tells apart, and the ways people name them."""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..errors import InputError
+
+IMAGENET = "imagenet-1k"
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.sub(r"[_\-]", " ", text.casefold()).replace("\u2019", "'").split())
+
+
+@dataclass(frozen=True)
+class Classes:
+    """`descriptions[i]` lists class i's names, separated by commas. Names may repeat."""
+
+    descriptions: Sequence[str]
+    wordnet_ids: Sequence[str] = ()
+    task: str = ""
+
+    def __len__(self) -> int:
+        return len(self.descriptions)
+
+    def name(self, index: int) -> str:
+        return self.descriptions[index].split(",")[0]
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, set[int]]:
+        first: dict[str, set[int]] = defaultdict(set)
+        synonyms: dict[str, set[int]] = defaultdict(set)
+        for index, description in enumerate(self.descriptions):
+            first[_plain(self.name(index))].add(index)
+            for name in (description, *description.split(",")):
+                synonyms[_plain(name)].add(index)
+        ids = {wordnet_id: {index} for index, wordnet_id in enumerate(self.wordnet_ids)}
+        return synonyms | first | ids
+
+    def index(self, label: str) -> int:
+        """The class that an index, a WordNet id or a name stands for."""
+        text = _plain(label)
+        if re.fullmatch(r"-?\d{1,9}([.,]0+)?", label.strip()):
+            matches = self._numbered(int(re.split("[.,]", label)[0]))
+        else:
+            with_id = re.match(r"(n\d{8}) ", text)
+            matches = self._by_name.get(with_id[1] if with_id else text, set())
+        if len(matches) > 1:
+            options = " or ".join(f"{i} ({self.descriptions[i]})" for i in sorted(matches))
+            raise InputError(f"the label '{label}' is ambiguous: write {options}.")
+        if not matches:
+            raise InputError(
+                f"the label '{label}' is not a class of this model. Use an index from 0 to "
+                f"{len(self) - 1}, a WordNet id, or a name such as '{self.name(0)}'."
+            )
+        return next(iter(matches))
+
+    def _numbered(self, number: int) -> set[int]:
+        # Classes that are themselves named by numbers must not be mistaken for positions.
+        if all(name.isdecimal() for name in self.descriptions):
+            return self._by_name.get(str(number), set())
+        return {number} if 0 <= number < len(self) else set()
+
+
+def numbered_classes(count: int) -> Classes:
+    return Classes(tuple(f"class {index}" for index in range(count)))
+
+
+@functools.cache
+def imagenet_classes(subset: str = IMAGENET) -> Classes:
+    from timm.data.imagenet_info import ImageNetInfo
+
+    info = ImageNetInfo(subset)
+    return Classes(tuple(info.label_descriptions()), tuple(info.label_names()), subset)

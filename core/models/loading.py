@@ -1,0 +1,52 @@
+"""From a name or a module to a `Classifier`."""
+
+import copy
+import threading
+
+from torch import nn
+
+from ..errors import InputError
+from ..progress import WAITING, Progress, silent
+from ..storage.memory import Recent
+from .classifier import Classifier
+
+DEFAULT_MODEL = "resnet50.a1_in1k"
+SUGGESTED_MODELS = {
+    DEFAULT_MODEL: "ResNet-50",
+    "resnet18.a1_in1k": "ResNet-18",
+    "resnet50.tv_in1k": "ResNet-50, older training",
+    "resnet101.a1_in1k": "ResNet-101",
+    "inception_v3.tv_in1k": "Inception-v3",
+    "mobilenetv3_small_100.lamb_in1k": "MobileNetV3 small",
+}
+
+Model = str | nn.Module
+
+_shared = Recent[Classifier](limit=3)
+_loading = threading.Lock()
+
+
+def load_classifier(name: str = DEFAULT_MODEL, *, progress: Progress = silent) -> Classifier:
+    """A pretrained timm model as a module from [0, 1] pixels to logits, frozen, on the device."""
+    from .pretrained import load_pretrained  # timm takes a second to import.
+
+    return load_pretrained(name, progress)
+
+
+def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
+    """The classifier that a public function's `model` argument stands for."""
+    if isinstance(model, Classifier):
+        # The caller may have changed the weights since their digest was taken.
+        snapshot = copy.copy(model)
+        vars(snapshot).pop("key", None)
+        return snapshot
+    if not isinstance(model, str):
+        raise InputError("model must be a timm name or the result of load_classifier.")
+    if loaded := _shared.peek(model):
+        return loaded
+    while not _loading.acquire(timeout=0.1):
+        progress(0, WAITING)
+    try:
+        return _shared.get(model, lambda: load_classifier(model, progress=progress))
+    finally:
+        _loading.release()

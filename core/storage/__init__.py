@@ -1,0 +1,1 @@
+"""The cache and the user's saved data."""

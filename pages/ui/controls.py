@@ -1,0 +1,204 @@
+"""Widgets made from parameter declarations. Their values live in the URL."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import streamlit as st
+
+from core.attacks import ATTACKS
+from core.attacks.base import BUDGET_KEYS, AttackSettings, Budgeted, usual_budgets
+from core.attacks.threats import THREAT_TITLES, THREATS
+from core.defenses import MAX_CHAIN, Chain, known_defenses
+from core.defenses.base import DefenseSettings
+from core.models.classes import Classes
+from core.models.classifier import Classifier
+from core.models.loading import DEFAULT_MODEL, SUGGESTED_MODELS, as_classifier
+from core.pixels import Shape
+from core.specs import Parameter, Settings, Value
+
+from .waiting import computed
+
+_BUDGET_NAMES = {"linf": "L∞", "l2": "L2", "relative": "Relative", "minimal": "Minimal"}
+_LINKED: dict[str, Any] = {"bind": "query-params"}
+
+
+def model_control() -> Classifier:
+    name = st.selectbox(
+        "Classifier",
+        _with_current("model", list(SUGGESTED_MODELS)),
+        help="Pick one, or type the name of any pretrained timm model. It is downloaded on first use.",
+        key="model",
+        accept_new_options=True,
+        **_LINKED,
+    )
+    name = name or DEFAULT_MODEL
+    return computed(("model", name), lambda progress: as_classifier(name, progress), remember=False)
+
+
+def _with_current(key: str, options: list[str]) -> list[str]:
+    current = st.session_state.get(key)
+    return options if current in (None, *options) else [*options, current]
+
+
+def threat_control(key: str = "threat") -> str:
+    return st.selectbox(
+        "What the attacker knows",
+        list(THREATS),
+        index=1,
+        format_func=THREAT_TITLES.__getitem__,
+        help="\n\n".join(f"**{THREAT_TITLES[name]}**: {text}." for name, text in THREATS.items()),
+        key=key,
+        **_LINKED,
+    )
+
+
+def parameter_control(key: str, declared: Parameter, default: Value = None) -> Value:
+    default = declared.default if default is None else default
+    common = {"help": declared.help, "key": key, **_LINKED}
+    if declared.kind is bool:
+        return st.toggle(declared.title, bool(default), **common)
+    values: list[Any] = list(declared.choices or _stops(key, declared, default))
+    if default is None:
+        values.insert(0, "auto")
+    if declared.choices:
+        value = st.selectbox(declared.title, values, values.index(default or "auto"), **common)
+    elif declared.kind is int and values == list(range(1, len(values) + 1)):
+        value = st.slider(declared.title, 1, len(values), int(default or 1), **common)
+    else:
+        start = "auto" if default is None else default
+        value = st.select_slider(declared.title, values, start, declared.format, **common)
+    return None if value == "auto" else value
+
+
+def _stops(key: str, declared: Parameter, default: Value) -> list[float]:
+    """The declared stops, and any other valid value that a link or a saved run has set."""
+    current = st.session_state.get(key, declared.parse(st.query_params.get(key, "")))
+    others = [
+        value for value in (default, current) if value is not None and declared.accepts(value)
+    ]
+    return sorted({declared.kind(value) for value in (*declared.stops, *others)})
+
+
+def class_control(label: str, classes: Classes, **options: Any) -> int | None:
+    chosen: int | None = st.selectbox(
+        label, range(len(classes)), format_func=lambda i: f"{classes.name(i)} ({i})", **options
+    )
+    return chosen
+
+
+def _controls(
+    prefix: str, kind: type[Settings], shape: Shape, keys: Iterable[str]
+) -> dict[str, Value]:
+    declared = kind.parameters(shape)
+    return {key: parameter_control(f"{prefix}{kind.name}.{key}", declared[key]) for key in keys}
+
+
+def attack_controls(classifier: Classifier, prefix: str = "") -> AttackSettings:
+    shape = classifier.framing.shape
+    kind = ATTACKS[_method_control("Attack", f"{prefix}attack", ATTACKS)]
+    values = _budget_controls(prefix, kind, shape) if issubclass(kind, Budgeted) else {}
+    further = [key for key, declared in kind.parameters().items() if declared.advanced]
+    if values.get("minimal") is False:
+        further.remove("norm")
+    if further:
+        with st.expander("More attack settings", type="compact"):
+            values |= _controls(prefix, kind, shape, [key for key in further if key != "target"])
+            if "target" in further:
+                values["target"] = class_control(
+                    "Target class",
+                    classifier.classes,
+                    index=None,
+                    placeholder="Any wrong class",
+                    key=f"{prefix}target",
+                    **_LINKED,
+                )
+    return kind.create(shape, **values)
+
+
+def _budget_controls(prefix: str, kind: type[Budgeted], shape: Shape) -> dict[str, Value]:
+    declared = kind.parameters(shape)
+    minimal_by_default = kind.create().is_minimal
+    keys = [*BUDGET_KEYS, *["minimal"] * (minimal_by_default or "minimal" in declared)]
+    key = st.segmented_control(
+        "Kind of budget",
+        keys,
+        default="minimal" if minimal_by_default else "linf",
+        required=True,
+        format_func=_BUDGET_NAMES.__getitem__,
+        label_visibility="collapsed",
+        width="stretch",
+        key=f"{prefix}{kind.name}.budget",
+        **_LINKED,
+    )
+    values: dict[str, Value] = {"minimal": key == "minimal"} if "minimal" in declared else {}
+    if key == "minimal":
+        st.caption("The smallest change that still fools the classifier once saved in 8 bits.")
+    else:
+        values[key] = parameter_control(f"{prefix}{key}", declared[key], usual_budgets(shape)[key])
+    return values
+
+
+def defense_controls(shape: Shape, prefix: str = "") -> Chain:
+    defenses = known_defenses()
+    kind = defenses[_method_control("Defense", f"{prefix}defense", defenses)]
+    declared = kind.parameters()
+    values = _controls(prefix, kind, shape, [key for key in declared if not declared[key].advanced])
+    with st.expander("More defense settings", type="compact"):
+        values |= _controls(
+            prefix, kind, shape, [key for key in declared if declared[key].advanced]
+        )
+        followers = _follower_controls(prefix, shape)
+    return (kind.create(shape, **values), *followers)
+
+
+def _follower_controls(prefix: str, shape: Shape) -> list[DefenseSettings]:
+    defenses = known_defenses()
+    followers = []
+    for position in range(1, MAX_CHAIN):
+        key = f"{prefix}then{position}"
+        kind = defenses[_method_control("Followed by", key, defenses, default="none")]
+        if kind.name == "none":
+            break
+        followers.append(kind.create(shape, **_controls(f"{key}.", kind, shape, kind.parameters())))
+    return followers
+
+
+def _method_control(label: str, key: str, known: Any, default: str | None = None) -> str:
+    names = list(known)
+    name: str = st.selectbox(
+        label,
+        names,
+        names.index(default) if default else 0,
+        format_func=lambda name: known[name].title,
+        help="\n\n".join(f"**{each.title}**: {each.summary}" for each in known.values()),
+        key=key,
+        **_LINKED,
+    )
+    return name
+
+
+def _set_values(prefix: str, settings: Settings, keys: Iterable[str]) -> None:
+    for key in keys:
+        value = getattr(settings, key)
+        st.session_state[f"{prefix}{settings.name}.{key}"] = "auto" if value is None else value
+
+
+def set_attack(settings: AttackSettings, prefix: str = "") -> None:
+    """Move the controls to these settings. Call it from a callback, or before drawing them."""
+    st.session_state[f"{prefix}attack"] = settings.name
+    st.session_state[f"{prefix}target"] = getattr(settings, "target", None)
+    st.session_state[f"{prefix}{settings.name}.budget"] = (settings.budget or ["minimal"])[0]
+    if settings.budget:
+        st.session_state[f"{prefix}{settings.budget[0]}"] = settings.budget[1]
+    declared = settings.parameters()
+    _set_values(prefix, settings, [k for k in declared if declared[k].advanced and k != "target"])
+
+
+def set_defense(chain: Sequence[DefenseSettings], prefix: str = "") -> None:
+    """Move the controls to this chain. Call it from a callback, or before drawing them."""
+    st.session_state[f"{prefix}defense"] = chain[0].name
+    _set_values(prefix, chain[0], chain[0].parameters())
+    st.session_state[f"{prefix}then{len(chain)}"] = "none"
+    for position, settings in enumerate(chain[1:], start=1):
+        st.session_state[f"{prefix}then{position}"] = settings.name
+        _set_values(f"{prefix}then{position}.", settings, settings.parameters())

@@ -1,0 +1,78 @@
+"""Curves for the one image in the playground."""
+
+import streamlit as st
+from torch import Tensor
+
+from core.specs import Parameter
+
+from . import palette
+from .charts import figure, line, mark_x, show_chart
+from .scene import Scene, Shown
+
+_POINTS = 10
+
+
+def image_curves(scene: Scene, attacked: Shown) -> None:
+    first = scene.chain[0]
+    if not first.main_parameter:
+        return
+    declared = first.parameters(scene.classifier.framing.shape)[first.main_parameter]
+    current = getattr(first, first.main_parameter)
+    charts = st.container()
+    values = _values(declared, current)
+    if scene.is_adaptive:
+        st.caption(
+            "The attack was made for the current setting, so it is weaker at the other points."
+        )
+    trials = [scene.with_main_parameter(value).defense_stage(attacked) for value in values]
+
+    def confidence(view: str) -> list[float]:
+        return [float(getattr(trial, view).probabilities[scene.label]) for trial in trials]
+
+    confidences = [
+        line("Clean, defended", values, confidence("defended_clean"), palette.CLEAN),
+        line(
+            "Attacked, defended",
+            values,
+            confidence("defended_attacked"),
+            palette.ATTACKED,
+            symbol="diamond",
+        ),
+    ]
+    matching = line("", values, [trial.matching_rate for trial in trials], palette.MATCHING)
+    error = line("", values, [trial.reconstruction_error for trial in trials], palette.ERROR)
+    figures = {
+        "confidence": figure(
+            "Confidence in the true class", confidences, declared.title, "Probability"
+        ),
+        "matching": figure(
+            "Matching rate", [matching], declared.title, "Share unmoved by the attack"
+        ),
+        "error": figure(
+            "Reconstruction error", [error], declared.title, "‖x − T(x)‖ / ‖x‖", share=False
+        ),
+    }
+    for column, (key, chart) in zip(charts.columns(3), figures.items(), strict=True):
+        with column:
+            show_chart(mark_x(chart, current), key)
+
+
+def _values(declared: Parameter, current: float) -> list[float]:
+    stops = list(declared.stops)
+    if declared.costly:
+        reached = max(current, st.session_state.get("curve_reach", 0))
+        st.session_state["curve_reach"] = reached
+        label = f"Draw the curves up to {declared.symbol} = {stops[-1]} (learns the further dictionaries)"
+        if not st.toggle(label, key="whole_curve", persist_state="session"):
+            stops = [stop for stop in stops if stop <= reached]
+    elif len(stops) > _POINTS:
+        # More points at the low end, where the curves bend.
+        stops = [stops[round((len(stops) - 1) * (i / (_POINTS - 1)) ** 2)] for i in range(_POINTS)]
+    return sorted({*stops, current})
+
+
+def attack_progress(confidence: Tensor) -> None:
+    steps = list(range(len(confidence)))
+    trace = line("", steps, confidence.tolist(), palette.ADAPTIVE)
+    title = "The true class, as seen through the defense, while the attacker adapts"
+    show_chart(figure(title, [trace], "Attack step", "Probability", height=190), "adapting")

@@ -1,0 +1,58 @@
+"""Pictures, and the classifier's answers under them."""
+
+from html import escape
+
+import streamlit as st
+from torch import Tensor
+
+from core.data.images import to_png
+from core.evaluation.trial import View
+from core.models.classes import Classes
+
+from .verdict import Verdict
+
+
+def show_image(image: Tensor, alt: str, caption: str | None = None) -> None:
+    # Streamlit would otherwise re-encode the picture as JPEG, and most of an attack would be lost.
+    st.image(to_png(image), caption, width="stretch", output_format="PNG", alt=alt)
+
+
+def verdict_banner(verdict: Verdict, colour: str) -> None:
+    st.html(
+        f'<p class="verdict" role="status" style="--colour:{colour}">'
+        f"<b>{escape(verdict.headline)}.</b> {escape(verdict.sentence)}</p>"
+    )
+
+
+def image_panel(
+    title: str, view: View, classes: Classes, label: int, colour: str, file: str
+) -> None:
+    mark = "✓ right" if view.prediction == label else "✗ wrong"
+    with st.container(
+        gap="xsmall", key=f"panel-{title.lower().replace(' ', '-').replace(',', '')}"
+    ):
+        st.html(f'<div class="panel-title"><b>{title}</b><span>{mark}</span></div>')
+        show_image(view.image, f"{title}: classified as {classes.name(view.prediction)}")
+        st.html(_top_five(view, classes, label, colour))
+        st.download_button(
+            "Download PNG",
+            lambda: to_png(view.image),
+            file,
+            "image/png",
+            key=f"download-{title}",
+            on_click="ignore",
+            type="tertiary",
+            icon=":material/download:",
+        )
+
+
+def _top_five(view: View, classes: Classes, label: int, colour: str) -> str:
+    probabilities, indices = view.probabilities.topk(min(5, len(classes)))
+    rows = []
+    for probability, index in zip(probabilities.tolist(), indices.tolist(), strict=True):
+        name = escape(classes.name(index))
+        name = f"<b>✓ {name}</b>" if index == label else name
+        rows.append(
+            f'<li style="--share:{probability:.1%}"><span>{name}</span><span>{probability:.1%}</span></li>'
+        )
+    return f'<ol class="top-five" style="--colour:{colour}">{"".join(rows)}</ol>'

@@ -1,0 +1,41 @@
+"""Which pages there are, and what all of them share."""
+
+import importlib
+from pathlib import Path
+
+import streamlit as st
+
+from core import InputError
+
+from .text import plain
+
+_PAGES = Path(__file__).resolve().parents[1]
+ASSETS = _PAGES.parent / "assets"
+_ICONS = {"playground": "tune", "tradeoffs": "show_chart", "audit": "fact_check"}
+
+
+def page(name: str) -> st.Page:
+    return st.Page(
+        _PAGES / f"{name}.py",
+        title=name.capitalize(),
+        icon=f":material/{_ICONS[name]}:",
+        url_path=name,
+        default=name == "playground",
+    )
+
+
+def run() -> None:
+    """Draw the page that the URL names. Every page file calls this when Streamlit runs it directly."""
+    st.set_page_config(page_icon=ASSETS / "icon.svg", layout="wide", initial_sidebar_state=340)
+    st.logo(ASSETS / "logo.svg", icon_image=ASSETS / "icon.svg", size="large")
+    st.html(ASSETS / "style.css")
+    chosen = st.navigation([page(name) for name in _ICONS], position="top")
+    st.set_page_config(page_title=f"{chosen.title} · DefenseLab")
+    with st.spinner("Starting DefenseLab…"):
+        module = importlib.import_module(f"pages.{chosen.title.lower()}")
+        from .waiting import page_run
+    with page_run():
+        try:
+            module.render()
+        except InputError as error:
+            st.error(plain(str(error)), icon=":material/error:")

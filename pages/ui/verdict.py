@@ -1,0 +1,80 @@
+"""One sentence on what happened to an image."""
+
+from dataclasses import dataclass
+
+from core.attacks.base import AttackSettings, Budgeted
+from core.attacks.threats import THREATS
+from core.evaluation.trial import Trial
+
+from .scene import Scene, Shown
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    sentence: str
+    attacker_won: bool = False
+
+
+def attack_title(attack: AttackSettings) -> str:
+    """Such as "PGD (L∞ 4/255)"."""
+    if not isinstance(attack, Budgeted):
+        return attack.title
+    name = attack.title.split(" (")[0]
+    if attack.budget is None:
+        return f"{name} (minimal)"
+    key, size = attack.budget
+    norm = {"linf": "L∞", "l2": "L2", "relative": "relative L2"}[key]
+    return f"{name} ({norm} {attack.parameters()[key].format(size)})"
+
+
+def verdict(scene: Scene, attacked: Shown, trial: Trial) -> Verdict:
+    def named(index: int) -> str:
+        return f"“{scene.classifier.classes.name(index)}”"
+
+    label, truth = scene.label, named(scene.label)
+    before, after = trial.defended_clean.prediction, trial.defended_attacked.prediction
+    attack, target = attack_title(scene.attack), getattr(scene.attack, "target", None)
+    defense = " + ".join(settings.title.split(" (")[0] for settings in scene.chain)
+    defense += " (on this draw)" * scene.is_random
+    is_defended = scene.defense_spec != "none"
+    attacker = f"; the attacker {THREATS[scene.threat]}." if scene.attack.uses_victim else "."
+    spoiled = f"{defense} itself turns the clean {truth} into {named(before)}"
+    also_spoiled = f", though {spoiled}" * (before != label)
+
+    if scene.clean.view.prediction != label:
+        mistake = named(scene.clean.view.prediction)
+        return Verdict(
+            "Already wrong", f"The classifier takes this {truth} for {mistake} unattacked."
+        )
+    if scene.attack.name == "none":
+        if before != label:
+            return Verdict("The defense harms", f"With no attack, {spoiled}.")
+        through = f" through {defense}" * is_defended
+        return Verdict("No attack", f"The classifier sees {truth}{through}.")
+    if scene.is_adaptive:
+        if after == label:
+            return Verdict(
+                "Attack failed", f"{attack} did not get past {defense}{also_spoiled}{attacker}"
+            )
+        outcome = f"{attack} got past {defense}, turning {truth} into {named(after)}"
+        if target not in (None, after):
+            outcome += f" but not into its target {named(target)}"
+        return Verdict("Defense broken", f"{outcome}{also_spoiled}{attacker}", attacker_won=True)
+
+    fooled = attacked.view.prediction
+    if fooled == label:
+        later = f", but after {defense} it is taken for {named(after)}" * (after != label)
+        return Verdict("Attack failed", f"{attack} left the answer at {truth}{later}{attacker}")
+    outcome = f"{attack} turned {truth} into {named(fooled)}"
+    if target not in (None, fooled):
+        outcome += f" but failed to reach its target {named(target)}"
+    if not is_defended:
+        headline = "Fooled" if target in (None, fooled) else "Target missed"
+        return Verdict(headline, f"{outcome}{attacker}", attacker_won=True)
+    if after == label:
+        return Verdict(
+            "Recovered", f"{outcome}, and {defense} brought it back{also_spoiled}{attacker}"
+        )
+    still = f"{outcome}, and after {defense} it is taken for {named(after)}"
+    return Verdict("Not recovered", f"{still}{also_spoiled}{attacker}", attacker_won=True)

@@ -1,0 +1,49 @@
+"""Waiting for computation without blocking the next change of a control."""
+
+import contextlib
+import time
+import uuid
+from collections.abc import Callable, Hashable, Iterator
+from typing import TypeVar
+
+import streamlit as st
+
+from core.progress import Progress
+from core.workers import workers
+
+from .text import plain
+
+T = TypeVar("T")
+
+_QUIET_SECONDS = 0.4
+
+
+def _visitor() -> str:
+    # Touching the session state also stops a run that a newer one has replaced.
+    return str(st.session_state.setdefault("_visitor", uuid.uuid4().hex))
+
+
+@contextlib.contextmanager
+def page_run() -> Iterator[None]:
+    """Holds the progress bar's place. A run that reaches its end wants no more work."""
+    st.session_state["_bar"] = st.container(key="progress").empty()
+    yield
+    workers.release(_visitor())
+
+
+def computed(key: Hashable, compute: Callable[[Progress], T], *, remember: bool = True) -> T:
+    """The result for `key`, behind a progress bar if it takes long. `compute` must not call `st`."""
+    start, shown = time.monotonic(), False
+
+    def report(done: float, message: str) -> None:
+        nonlocal shown
+        bar = st.session_state["_bar"]
+        if time.monotonic() - start > _QUIET_SECONDS:
+            bar.progress(min(1.0, float(done)), plain(message))
+            shown = True
+
+    try:
+        return workers.result(_visitor(), key, compute, report, remember)
+    finally:
+        if shown:
+            st.session_state["_bar"].empty()

@@ -12,16 +12,34 @@ if TYPE_CHECKING:
     from .data.images import save_image
     from .data.loading import load_image
     from .defenses import build_defense
+    from .evaluation.api import evaluate
+    from .evaluation.summary import summarize
     from .models.loading import load_classifier
+    from .studies.audit import audit
+    from .studies.search import search
 
 _HOMES = {
+    "audit": "studies.audit",
+    "search": "studies.search",
     "build_defense": "defenses",
+    "evaluate": "evaluation.api",
+    "summarize": "evaluation.summary",
     "load_classifier": "models.loading",
     "load_image": "data.loading",
     "save_image": "data.images",
 }
 
-__all__ = ["InputError", "build_defense", "load_classifier", "load_image", "save_image"]
+__all__ = [
+    "InputError",
+    "audit",
+    "build_defense",
+    "evaluate",
+    "load_classifier",
+    "load_image",
+    "save_image",
+    "search",
+    "summarize",
+]
 
 if not TYPE_CHECKING:
 

@@ -98,6 +98,7 @@ class Settings:
     name: ClassVar[str]
     title: ClassVar[str]
     summary: ClassVar[str] = ""
+    learns: ClassVar[bool] = False  # Whether it learns from training images.
 
     def __post_init__(self) -> None:
         for key, declared in self.parameters().items():

@@ -59,7 +59,6 @@ class Job:
 class AttackSettings(Settings):
     uses_gradient: ClassVar[bool] = True
     uses_victim: ClassVar[bool] = True  # False if the result is the same under every threat.
-    learns: ClassVar[bool] = False  # True if it needs training images.
 
     @property
     def budget(self) -> tuple[str, float] | None:

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-
 from ..pixels import Shape
 from ..specs import parameter
 from .base import Budgeted, Job, norm_parameter, steps_parameter, target_parameter

@@ -13,6 +13,8 @@ from .base import Job
 from .budget import Ball
 from .foolbox_bridge import FoolboxModel, criterion, foolbox
 
+_SAFE_MARGIN = 0.5  # In logits: more than float rounding in a defense could take back.
+
 
 class _AllFooledError(Exception):
     """Ends Foolbox's loop early."""
@@ -45,8 +47,9 @@ class _Iterates:
             self.best[rows[better]], self._best_score[rows[better]] = saved[better], score[better]
         self._step += 1
         if self._stops_early:
-            self._active = rows[~fooled]
-            if fooled.all():
+            settled = goal.reached(answers.detach(), margin=_SAFE_MARGIN)
+            self._active = rows[~settled]
+            if settled.all():
                 raise _AllFooledError
         return gain.sum()
 

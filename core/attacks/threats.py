@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..defenses.base import Defense, Sources
+from ..device import batch_size
 from ..digest import digest
 from ..errors import InputError
 from ..models.classes import IMAGENET
@@ -32,6 +33,9 @@ THREAT_TITLES = {
     "white_once": "White box, one look",
     "white": "White box",
 }
+FIXED_DRAW = (
+    "white_fixed"  # For audits: `white`, against the defense with its randomness held still.
+)
 EOT_DRAWS = 4
 _OTHER_RESNET = "resnet50.tv_in1k"
 
@@ -89,8 +93,18 @@ class Attacker:
             return Attacked(images, torch.zeros_like(labels, dtype=torch.bool), torch.empty(0))
 
         def attack() -> dict[str, Tensor]:
-            result = self.run(images, labels, defense, progress)
-            return vars(result) | {"images": to_bytes(result.images)}
+            # EOT keeps a graph for each draw, so it takes fewer images at once.
+            size = max(1, batch_size(images.shape) // self._victims(defense)[0].draws)
+            batches = list(zip(images.split(size), labels.split(size), strict=True))
+            results = [
+                self.run(*batch, defense, part(progress, index, len(batches)))
+                for index, batch in enumerate(batches)
+            ]
+            return {
+                "images": to_bytes(torch.cat([result.images for result in results])),
+                "succeeded": torch.cat([result.succeeded for result in results]),
+                "confidence": results[0].confidence,
+            }
 
         entry = cached(
             "attacks", (self.key(defense), digest(to_bytes(images), labels)), attack, progress

@@ -27,8 +27,10 @@ class Goal:
         """The class that each image is pushed out of, or into."""
         return self.labels if self.target is None else torch.full_like(self.labels, self.target)
 
-    def reached(self, scores: Tensor) -> Tensor:
-        """The one test of success. `scores` are logits or probabilities."""
+    def reached(self, scores: Tensor, margin: float = 0) -> Tensor:
+        """The one test of success: whether the scores are on the wrong side, by `margin`."""
+        handicap = scores.new_full((len(scores), 1), margin if self.target is None else -margin)
+        scores = scores.scatter_add(1, self.classes[:, None], handicap)
         is_predicted = scores.argmax(1) == self.classes
         return ~is_predicted if self.target is None else is_predicted
 

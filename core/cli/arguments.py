@@ -1,6 +1,11 @@
 """The command line's grammar."""
 
 import argparse
+from fractions import Fraction
+from typing import Any
+
+_SPECS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "SPEC"}
+_THREAT = "black, grey (default), white_once or white"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -19,7 +24,93 @@ def build_parser() -> argparse.ArgumentParser:
         "--keep-size", action="store_true", help="do not resize and crop to the model's input"
     )
     _add_sources(defend)
+
+    evaluate = commands.add_parser("evaluate", help="measure attacks against defenses on a set")
+    evaluate.add_argument("--attack", **_SPECS, help="default: none pgd")
+    evaluate.add_argument("--defense", **_SPECS, help="default: none d3")
+    evaluate.add_argument("--threat", nargs="+", action="extend", metavar="T", help=_THREAT)
+    evaluate.add_argument(
+        "--quick", action="store_true", help="only the proxy metrics, no accuracy"
+    )
+    evaluate.add_argument(
+        "--timing", action="store_true", help="add the defense's seconds per image"
+    )
+    _add_run(evaluate)
+
+    search = commands.add_parser("search", help="find the best defense setting for a set")
+    search.add_argument("--attack", default="pgd", metavar="SPEC", help="default: pgd")
+    search.add_argument("--defense", **_SPECS | {"metavar": "NAME"}, help="default: all")
+    search.add_argument("--threat", default="grey", metavar="T", help=_THREAT)
+    search.add_argument(
+        "--give-up",
+        type=_points,
+        default=5,
+        metavar="POINTS",
+        help="of clean accuracy (default: 5)",
+    )
+    search.add_argument("--minutes", type=float, default=5, metavar="M", help="default: 5")
+    _add_run(search)
+
+    audit = commands.add_parser("audit", help="test one defense against an attacker who knows it")
+    audit.add_argument("--attack", default="pgd", metavar="SPEC", help="pgd (default) or bim")
+    audit.add_argument("--defense", required=True, metavar="SPEC")
+    audit.add_argument("--size", choices=("quick", "thorough"), default="quick")
+    audit.add_argument(
+        "--fail-under",
+        type=_points,
+        metavar="PERCENT",
+        help="exit with 1 if the worst-case accuracy is lower, or a check fails",
+    )
+    _add_run(audit)
     return parser
+
+
+def _points(text: str) -> float:
+    """A percentage. A bare 0.3 could mean 30%, so it needs its sign."""
+    try:
+        value = float(text.removesuffix("%"))
+    except ValueError:
+        value = -1
+    if not 0 <= value <= 100:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a percentage from 0 to 100")
+    if 0 < value < 1 and not text.endswith("%"):
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is ambiguous: write {100 * value:g}% or {text}%"
+        )
+    return value
+
+
+def fraction(text: str) -> float:
+    try:
+        return float(Fraction(text))
+    except ZeroDivisionError:
+        raise ValueError(text) from None
+
+
+def _add_run(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--data",
+        default="gallery",
+        metavar="PATH",
+        help="a folder or zip, or gallery (default), imagenette, mnist or cifar10",
+    )
+    command.add_argument("--limit", type=int, metavar="N", help="test a seeded sample of N images")
+    command.add_argument("--out", metavar="CSV", help="write a row for each image and case")
+    command.add_argument(
+        "--save", metavar="NAME", help="keep it as a run that the dashboard can open"
+    )
+    _add_sources(command)
+    command.add_argument("--surrogate", metavar="NAME", help="the network that a black box attacks")
+    command.add_argument("--draws", type=int, metavar="N", help="draws that score a random defense")
+    command.add_argument(
+        "--eot", type=int, metavar="N", help="draws that a white box averages a step"
+    )
+    command.add_argument(
+        "--tolerance", type=fraction, metavar="X", help="for matching (default: 8/255)"
+    )
+    command.add_argument(
+        "--ignore-labels", action="store_true", help="score agreement with the clean prediction"
+    )
 
 
 def _add_sources(command: argparse.ArgumentParser) -> None:

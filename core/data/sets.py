@@ -33,6 +33,7 @@ class ImageSet:
     samples: Sequence[Sample]
     task: str = ""
     unlisted: Sequence[str] = ()  # Images that a labels.csv does not mention.
+    only_folder: str = ""  # The one folder that holds all images: a class, or just a wrapper.
 
     @property
     def labelled(self) -> bool:
@@ -65,25 +66,26 @@ def read_set(path: Path) -> ImageSet:
         raise InputError(f"{path}: holds no images.")
     if tables:
         return _from_table(source, files, tables[0])
-    return ImageSet(source, _from_folders(path, files, images))
+    return _from_folders(source, files, images)
 
 
-def _from_folders(path: Path, files: Listing, images: list[str]) -> list[Sample]:
+def _from_folders(source: str, files: Listing, images: list[str]) -> ImageSet:
     wrapper = posixpath.commonpath([posixpath.dirname(name) for name in images])
     names = {name: name.removeprefix(wrapper).lstrip("/") for name in images}
     loose = [name for name in names.values() if "/" not in name]
     if len(loose) == len(names):
-        return [Sample(short, files[name]) for name, short in names.items()]
+        samples = [Sample(short, files[name]) for name, short in names.items()]
+        return ImageSet(source, samples, only_folder=posixpath.basename(wrapper))
     if loose:
         raise InputError(
-            f"{path}: {loose[0]} lies beside the class folders, so it has no label. "
+            f"{source}: {loose[0]} lies beside the class folders, so it has no label. "
             "Move it into one, or add a labels.csv."
         )
     samples = []
     for name, short in names.items():
         label = short.split("/")[0]
-        samples.append(Sample(short, files[name], label, f"{path}, folder {label}"))
-    return samples
+        samples.append(Sample(short, files[name], label, f"{source}, folder {label}"))
+    return ImageSet(source, samples)
 
 
 def _missing(name: str) -> bytes:

@@ -42,8 +42,8 @@ def chain_spec(chain: Sequence[DefenseSettings], shape: Shape = PHOTO) -> str:
     return "+".join(settings.short_spec(shape) for settings in chain)
 
 
-def assemble(chain: Sequence[DefenseSettings], sources: Sources) -> Defense:
-    return Defense([settings.build(sources) for settings in chain], sources.seed)
+def assemble(chain: Sequence[DefenseSettings], sources: Sources, fixed: bool = False) -> Defense:
+    return Defense([settings.build(sources) for settings in chain], sources.seed, fixed)
 
 
 def build_defense(

@@ -14,7 +14,7 @@ from ..data.builtin import training_photos
 from ..data.opening import Data, open_set
 from ..data.training import TrainingImages, are_copies
 from ..device import device
-from ..digest import digest
+from ..digest import digest, generator
 from ..models.classifier import Classifier
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
 from ..pixels import PHOTO, Shape, check_batch, image_generators, with_gradient_of
@@ -95,10 +95,10 @@ class Stage:
     """One defense, ready to run. Subclass it only for a defense that learns something."""
 
     key = ""  # A digest of what it learned from.
-    learned_from: TrainingImages | None = None
 
-    def __init__(self, settings: "DefenseSettings") -> None:
+    def __init__(self, settings: "DefenseSettings", sources: Sources) -> None:
         self.settings = settings
+        self.learned_from = sources.training if settings.learns else None
 
     def reconstruct(self, images: Tensor, call: Call) -> Reconstruction:
         return Reconstruction(self.settings.apply(images, call))
@@ -118,7 +118,7 @@ class DefenseSettings(Settings):
         return bool(getattr(self, "randomized", False))
 
     def build(self, sources: Sources) -> Stage:
-        return Stage(self)
+        return Stage(self, sources)
 
     def apply(self, images: Tensor, call: Call) -> Tensor:
         """[N, C, H, W] in [0, 1] to the same. The result is clipped to [0, 1] afterwards."""
@@ -132,13 +132,17 @@ class Defense(nn.Module):
     image, so passing `draw` repeats it.
     """
 
-    def __init__(self, stages: Sequence[Stage], seed: int) -> None:
+    def __init__(self, stages: Sequence[Stage], seed: int, fixed: bool = False) -> None:
+        """With `fixed`, every image and call gets the same draw, which makes it deterministic."""
         super().__init__()
         self.stages = tuple(stages)
         self.seed = seed
         self.spec = "+".join(stage.settings.spec for stage in stages)
-        self.is_random = any(stage.settings.is_random for stage in stages)
-        self.key = digest(self.spec, [stage.key for stage in stages], self.is_random and seed)
+        draws_numbers = any(stage.settings.is_random for stage in stages)
+        self.is_random, self._is_fixed = draws_numbers and not fixed, draws_numbers and fixed
+        self.key = digest(
+            self.spec, [stage.key for stage in stages], draws_numbers and (seed, fixed)
+        )
         self._draws = itertools.count()
 
     def extra_repr(self) -> str:
@@ -182,6 +186,8 @@ class Defense(nn.Module):
         """
         # Drawn from the chain's input: a later stage's input varies with float rounding.
         generators = image_generators(images, self.seed, draw) if self.is_random else []
+        if self._is_fixed:
+            generators = [generator(self.seed) for _ in images]
         result = Reconstruction(images)
         for position, stage in enumerate(self.stages):
             can_share = shared is not None and position == 0 and not stage.settings.is_random

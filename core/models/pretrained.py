@@ -91,9 +91,25 @@ class _ChannelsLast(nn.Module):
         return images.contiguous(memory_format=torch.channels_last)
 
 
+class _RowByRow(nn.Module):
+    """A CPU's convolutions round alike in any batch, but its matrix products do not.
+
+    An attack magnifies the last digit, so this keeps an image's attack the same alone as in a set.
+    """
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, features: Tensor) -> Tensor:
+        rows = features.split(1) if features.is_cpu else [features]
+        return torch.cat([self.layer(row.clone()) for row in rows])
+
+
 def speed_up(network: nn.Module) -> nn.Module:
     """The same function in the faster memory layout, with a ResNet's BatchNorms folded away."""
     if isinstance(network, ResNet):
+        network.fc = _RowByRow(network.fc)
         # In this family, a BatchNorm registered right after a convolution also runs right after it.
         for parent in list(network.modules()):
             for (first, conv), (second, norm) in itertools.pairwise(list(parent.named_children())):

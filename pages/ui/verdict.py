@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from core.attacks.base import AttackSettings, Budgeted
 from core.attacks.threats import THREATS
+from core.evaluation.readable import attack_title
 from core.evaluation.trial import Trial
 
 from .scene import Scene, Shown
@@ -14,18 +14,6 @@ class Verdict:
     headline: str
     sentence: str
     attacker_won: bool = False
-
-
-def attack_title(attack: AttackSettings) -> str:
-    """Such as "PGD (L∞ 4/255)"."""
-    if not isinstance(attack, Budgeted):
-        return attack.title
-    name = attack.title.split(" (")[0]
-    if attack.budget is None:
-        return f"{name} (minimal)"
-    key, size = attack.budget
-    norm = {"linf": "L∞", "l2": "L2", "relative": "relative L2"}[key]
-    return f"{name} ({norm} {attack.parameters()[key].format(size)})"
 
 
 def verdict(scene: Scene, attacked: Shown, trial: Trial) -> Verdict:

@@ -23,6 +23,7 @@ class D3(DefenseSettings):
     title = "D3 (patch dictionaries)"
     summary = "Rebuilds every small patch from a few pieces of clean photos."
     main_parameter = "sparsity"
+    learns = True
     position = 0
 
     sparsity: int = parameter(
@@ -116,14 +117,14 @@ class D3Stage(Stage):
     settings: D3
 
     def __init__(self, settings: D3, sources: Sources) -> None:
-        super().__init__(settings)
+        super().__init__(settings, sources)
         self._mean, self._std = sources.classifier.mean, sources.classifier.std
         distinct = 1 if settings.shared else settings.sparsity
         level_bytes = 4 * settings.atoms * len(self._mean) * settings.patch**2
         require_memory(int(1.15 * distinct + 2) * level_bytes, "This D3 dictionary")
         learner = Learner(settings.recipe, sources)
         self.levels = learner.levels(distinct) * (settings.sparsity // distinct)
-        self.key, self.learned_from = learner.key, sources.training
+        self.key = learner.key
 
     @property
     def dictionaries(self) -> list[Tensor]:

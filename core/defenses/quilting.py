@@ -1,0 +1,108 @@
+"""Image quilting (Guo et al. 2018): the image is sewn together from patches of clean photos."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..digest import digest, generator
+from ..linalg import inner_products, row_argmax
+from ..specs import parameter
+from ..storage.cache import cached
+from .base import Call, DefenseSettings, Reconstruction, Sources, Stage
+from .d3.candidates import PatchSampler
+
+_OVERLAP = 2
+
+
+@dataclass(frozen=True)
+class Quilting(DefenseSettings):
+    name = "quilting"
+    title = "Image quilting"
+    summary = "Swaps every small patch for the most similar one from clean photos."
+    main_parameter = "patch"
+    learns = True
+    position = 13
+
+    patch: int = parameter(
+        5,
+        "Patch size",
+        "The side of a patch in pixels.",
+        symbol="P",
+        low=4,
+        high=32,
+        stops=(4, 5, 6, 8, 12, 16),
+    )
+    patches: int = parameter(
+        30_000,
+        "Clean patches",
+        "How many patches there are to choose from.",
+        low=100,
+        high=200_000,
+        stops=(1000, 3000, 10_000, 30_000, 100_000),
+        advanced=True,
+    )
+
+    def build(self, sources: Sources) -> Stage:
+        return _QuiltingStage(self, sources)
+
+
+class _QuiltingStage(Stage):
+    settings: Quilting
+
+    def __init__(self, settings: Quilting, sources: Sources) -> None:
+        super().__init__(settings, sources)
+        classifier = sources.classifier
+        self.key = digest(sources.training.key)
+
+        def collect() -> dict[str, Tensor]:
+            sampler = PatchSampler(sources.training.views(), None, classifier, settings.patch)
+            blocks = sampler.blocks(settings.patches, generator(sources.seed, "quilting"))
+            patches = torch.cat(list(blocks))[: settings.patches]
+            by_channel = patches.unflatten(1, (len(classifier.mean), 1, -1))
+            return {"patches": (by_channel * classifier.std + classifier.mean).flatten(1)}
+
+        entry = cached("quilts", (self.key, settings.spec), collect, sources.progress)
+        self.library = entry["patches"].to(classifier.mean.device)
+        # The nearest patch has the largest p·q - ‖q‖²/2, which one more column makes a plain product.
+        centred = self.library - 0.5
+        self._keys = torch.cat([centred, -centred.square().sum(1, keepdim=True) / 2], 1)
+
+    def nearest(self, patches: Tensor) -> Tensor:
+        queries = functional.pad(patches - 0.5, (0, 1), value=1).split(
+            128 if patches.is_cpu else 4096
+        )
+        return self.library[torch.cat([row_argmax(inner_products(q, self._keys)) for q in queries])]
+
+    def reconstruct(self, images: Tensor, call: Call) -> Reconstruction:
+        patch, (height, width) = self.settings.patch, images.shape[2:]
+        stride = patch - _OVERLAP
+        below, beside = (
+            patch + stride * math.ceil(max(0, side - patch) / stride) - side
+            for side in (height, width)
+        )
+        quilts = []
+        for image in functional.pad(images, (0, beside, 0, below), "replicate"):
+            call.progress(0, "Quilting")
+            cut = image.unfold(1, patch, stride).unfold(2, patch, stride).permute(1, 2, 0, 3, 4)
+            pieces = self.nearest(cut.flatten(2).flatten(0, 1)).view(cut.shape)
+            quilts.append(sew(sew(pieces).mT[None])[0].mT[:, :height, :width])
+        return Reconstruction(torch.stack(quilts))
+
+
+def sew(pieces: Tensor) -> Tensor:
+    """Join [strips, pieces, C, H, P] side by side, cutting each overlap where the two differ least.
+
+    The overlap is two pixels wide, so a seam can reach either of them from the row above, and the
+    cheapest seam is the cheaper pixel of each row.
+    """
+    left, right = pieces[:, :-1, ..., -_OVERLAP:], pieces[:, 1:, ..., :_OVERLAP]
+    difference = (left - right).square().sum(2, keepdim=True)
+    joined = pieces.clone()
+    joined[:, 1:, ..., 0] = torch.where(
+        difference[..., 0] <= difference[..., 1], right[..., 0], left[..., 0]
+    )
+    body = joined[..., :-_OVERLAP].permute(0, 2, 3, 1, 4).flatten(3)
+    return torch.cat([body, joined[:, -1, ..., -_OVERLAP:]], 3)

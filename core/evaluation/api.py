@@ -1,0 +1,44 @@
+"""`evaluate`, the loop as one call."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from ..data.opening import Data
+from ..models.loading import DEFAULT_MODEL, Model
+from ..progress import Progress, silent
+from .loop import Evaluation
+from .plan import Plan
+from .rows import as_frame
+
+_log = logging.getLogger(__name__)
+
+
+def evaluate(
+    data: Data = "gallery",
+    model: Model = DEFAULT_MODEL,
+    attacks: str | Sequence[str] = ("none", "pgd"),
+    defenses: str | Sequence[str] = ("none", "d3"),
+    threat: str | Sequence[str] = "grey",
+    limit: int | None = None,
+    seed: int = 0,
+    *,
+    timing: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> pd.DataFrame:
+    """A row for each image, attack, defense and threat. The same arguments give the same rows.
+
+    `options` are `train_data`, `surrogate`, `draws`, `eot`, `tolerance`, `quick` and `ignore_labels`.
+    `timing` adds the column `seconds`. `attrs["left_out"]` says why any image was not tested.
+    """
+    plan = Plan(data, model, attacks, defenses, threat, limit, seed, **options)  # type: ignore[arg-type]
+    evaluation = Evaluation(plan, progress)
+    frame = as_frame(row for rows in evaluation.run(plan.cases, progress) for row in rows)
+    for message in evaluation.stream.messages():
+        _log.warning("%s", message)
+    frame = frame if timing else frame.drop(columns="seconds")
+    frame.attrs["left_out"] = dict(evaluation.stream.left_out)
+    return frame

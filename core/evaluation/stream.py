@@ -1,0 +1,120 @@
+"""The images under test, decoded a chunk at a time in a seeded order."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..data.sets import ImageSet, Sample
+from ..data.training import TrainingImages, are_copies
+from ..device import batch_size, device
+from ..errors import InputError
+from ..models.classifier import Classifier
+from .defending import Batch
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Labels are the clean predictions where the set has none."""
+
+    names: Sequence[str]
+    batch: Batch
+    given_labels: Sequence[int] | None
+    classifier: Classifier
+
+    @functools.cached_property
+    def predictions(self) -> Tensor:
+        return self.classifier.probabilities(self.batch.images).argmax(1)
+
+    @functools.cached_property
+    def labels(self) -> Tensor:
+        if self.given_labels is None:
+            return self.predictions
+        return torch.tensor(self.given_labels, device=device())
+
+
+class ImageStream:
+    """`left_out` collects, by name, why an image that the stream came to was not tested."""
+
+    def __init__(
+        self,
+        images: ImageSet,
+        classifier: Classifier,
+        training: TrainingImages | None,
+        *,
+        seed: int,
+        ignore_labels: bool = False,
+    ) -> None:
+        self.images, self._classifier, self._training = images, classifier, training
+        self._order = images.shuffled(seed)
+        self.left_out = {name: f"{name}: is not listed in the labels." for name in images.unlisted}
+        self.notes: list[str] = []
+        self._classes = None if ignore_labels else self._resolve_labels()
+
+    @property
+    def labelled(self) -> bool:
+        return self._classes is not None
+
+    def messages(self) -> list[str]:
+        """What the user should know about the images that were tested."""
+        unlabelled = (
+            "Without labels, the score is agreement with the clean prediction, not accuracy."
+        )
+        left_out = [f"Left out {reason}" for reason in self.left_out.values()]
+        return [*self.notes, *[unlabelled] * (not self.labelled), *left_out]
+
+    def _resolve_labels(self) -> dict[str | None, int] | None:
+        """All of them before any work starts, so that a bad one costs no time."""
+        images, classes = self.images, self._classifier.classes
+        if images.task and images.task != classes.task:
+            self.notes.append(f"The labels of {images.source} are not classes of this model.")
+            return None
+        if not images.labelled:
+            try:
+                only = classes.index(images.only_folder)
+            except InputError:
+                return None
+            self.notes.append(f"Every image is labelled {classes.name(only)}, after its folder.")
+            return {None: only}
+        resolved: dict[str | None, int] = {}
+        for sample in images.samples:
+            try:
+                if sample.label not in resolved:
+                    resolved[sample.label] = classes.index(sample.label or "")
+            except InputError as error:
+                raise InputError(f"{sample.origin}: {error}") from None
+        return resolved
+
+    def chunks(self, limit: int | None, half: int | None = None) -> Iterator[Chunk]:
+        """The first `limit` usable images; with `half` 0 or 1, of one of two disjoint halves."""
+        usable = itertools.islice(
+            self._usable(self._order[half :: 1 if half is None else 2]), limit
+        )
+        size, found_any = batch_size(self._classifier.framing.shape), False
+        while group := list(itertools.islice(usable, size)):
+            found_any = True
+            yield Chunk(
+                [sample.name for sample, _ in group],
+                Batch(torch.stack([image for _, image in group]).to(device())),
+                [self._classes[sample.label] for sample, _ in group] if self._classes else None,
+                self._classifier,
+            )
+        if not found_any:
+            reasons = " ".join(itertools.islice(self.left_out.values(), 3))
+            raise InputError(f"{self.images.source}: no image is left to test. {reasons}")
+
+    def _usable(self, samples: Sequence[Sample]) -> Iterator[tuple[Sample, Tensor]]:
+        learned = [self._training.fingerprints] if self._training else []
+        for sample in samples:
+            try:
+                image = self._classifier.framing.load(sample.name, sample.read())
+            except InputError as error:
+                self.left_out[sample.name] = str(error)
+                continue
+            if are_copies(image[None], learned):
+                self.left_out[sample.name] = f"{sample.name}: is one of the training images."
+            else:
+                yield sample, image

@@ -1,0 +1,77 @@
+"""An evaluation that saves its rows in a run, and skips what the run already has."""
+
+import importlib.metadata
+import platform
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from ..device import device_name
+from ..digest import digest
+from ..errors import InputError
+from ..evaluation.loop import Evaluation, Listener, Row
+from ..evaluation.plan import Case, Plan
+from ..evaluation.stream import Chunk
+from ..pixels import to_bytes
+from ..progress import Progress
+from ..storage.cache import RESULTS_VERSION
+from ..storage.runs import Run, RunStore
+
+_PACKAGES = ("defenselab", "torch", "timm", "foolbox", "tensorly", "numpy", "pillow")
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version(), "device": device_name()}
+    for package in _PACKAGES:
+        for distribution in importlib.metadata.distributions(name=package):
+            found[package] = distribution.version
+    return found
+
+
+class RecordedEvaluation(Evaluation):
+    def __init__(
+        self, store: RunStore, run: Run, progress: Progress, listener: Listener | None
+    ) -> None:
+        super().__init__(Plan(**run.plan), progress, listener)
+        self._store, self._run = store, run
+        self._digests = store.images(run.id)
+        learned = self.sources.training.key if self.plan.train_data else None
+        setup = digest(self.classifier.key, learned, RESULTS_VERSION)
+        if self._digests and run.details.get("setup_digest") != setup:
+            raise self._changed("The model, the training images or DefenseLab's algorithms have")
+        store.update(run.id, setup_digest=setup, shape=self.shape)
+
+    def _changed(self, what: str) -> InputError:
+        return InputError(
+            f"{what} changed since “{self._run.name}” began. Start a new run instead."
+        )
+
+    def _measure(
+        self, chunk: Chunk, cases: Sequence[Case], progress: Progress
+    ) -> Iterator[list[Row]]:
+        labels = chunk.given_labels or [None] * len(chunk.names)
+        digests = dict(
+            zip(chunk.names, map(digest, to_bytes(chunk.batch.images), labels), strict=True)
+        )
+        for name, value in digests.items():
+            if self._digests.setdefault(name, value) != value:
+                raise self._changed(f"{name} or its label has")
+        self._store.add_images(self._run.id, digests)
+        self.save_notes()
+
+        stored: dict[Case, dict[str, Row]] = defaultdict(dict)
+        for row in self._store.rows_of_images(self._run.id, chunk.names):
+            stored[Case(row["attack"], row["defense"], row["threat"])][row["image"]] = row
+        missing = [case for case in cases if len(stored[case]) < len(chunk.names)]
+        fresh = super()._measure(chunk, missing, progress)
+        yield from (
+            [stored[case][name] for name in chunk.names] for case in cases if case not in missing
+        )
+        for rows in fresh:
+            self._store.add_rows(self._run.id, rows)
+            yield rows
+
+    def save_notes(self) -> None:
+        self._store.update(self._run.id, notes=self.stream.notes, left_out=self.stream.left_out)
+
+    def save_data_digest(self) -> None:
+        self._store.update(self._run.id, data_digest=digest(sorted(self._digests.items())))

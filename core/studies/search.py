@@ -1,0 +1,277 @@
+"""The best defense setting for the clean accuracy that the user will give up.
+
+Optuna proposes settings on one half of the images, and poor ones are dropped after a few. The winner
+is reported on the other half, which the search never saw.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..attacks import parse_attack
+from ..attacks.threats import THREAT_TITLES
+from ..data.opening import Data
+from ..defenses import known_defenses
+from ..errors import InputError
+from ..evaluation.loop import Evaluation, Row
+from ..evaluation.plan import Case, Plan
+from ..evaluation.readable import attack_title
+from ..evaluation.rows import as_frame
+from ..evaluation.stream import Chunk
+from ..evaluation.summary import share_text, summarize
+from ..models.loading import DEFAULT_MODEL, Model
+from ..pixels import Shape
+from ..progress import Progress, silent
+from ..storage.runs import Json
+
+if TYPE_CHECKING:
+    import optuna
+
+ENOUGH_IMAGES = 50  # With fewer, a 95% interval is wider than ±14 points.
+_MOST_IMAGES = 400
+_LOOK_EVERY = 8
+_PREPARING, _SEARCHING, _ONE_TRIAL = 0.2, 0.65, 0.15  # Shares of the time budget.
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+@dataclass
+class _Clock:
+    seconds: float
+    progress: Progress
+    start: float
+
+    @property
+    def used(self) -> float:
+        return (time.monotonic() - self.start) / self.seconds
+
+    def reporter(self, task: str, until: float = float("inf")) -> Progress:
+        def report(_: float, message: str) -> None:
+            self.progress(min(self.used, 0.99), f"{task}: {message}")
+            if self.used > until:
+                raise _OutOfTimeError
+
+        return report
+
+
+def plan_search(
+    attack: str,
+    defenses: Sequence[str] | None,
+    threat: str,
+    give_up: float,
+    seconds: float,
+    **options: Any,
+) -> tuple[Plan, Json]:
+    known = [name for name in known_defenses() if name != "none"]
+    if unknown := [name for name in defenses or () if name not in known]:
+        raise InputError(f"A search takes names from {', '.join(known)}, not '{unknown[0]}'.")
+    if not (0 <= give_up <= 1 and 0 < seconds <= 7 * 24 * 3600):
+        raise InputError("A search gives up a share from 0 to 1, and takes up to a week.")
+    plan = Plan(attacks=(attack,), defenses=tuple(defenses or known), threats=(threat,), **options)
+    return plan, {"give_up": give_up, "seconds": seconds}
+
+
+def search(
+    data: Data = "gallery",
+    model: Model = DEFAULT_MODEL,
+    attack: str = "pgd",
+    defenses: Sequence[str] | None = None,
+    threat: str = "grey",
+    *,
+    give_up: float = 0.05,
+    seconds: float = 300,
+    progress: Progress = silent,
+    **options: Any,
+) -> Json:
+    """The `winner`, its `held_out` accuracies, the `trials`, and whether images were `too_few`."""
+    plan, settings = plan_search(
+        attack, defenses, threat, give_up, seconds, data=data, model=model, **options
+    )
+    return run_search(Evaluation(plan, progress), progress, **settings)
+
+
+def run_search(
+    evaluation: Evaluation, progress: Progress, *, give_up: float, seconds: float
+) -> Json:
+    """Search the plan's defenses against its attack. `give_up` is a share, such as 0.05."""
+    if evaluation.image_count < 4:
+        raise InputError(
+            "A search needs at least 4 images: half to search on, and half to report on."
+        )
+    clock = _Clock(seconds, progress, time.monotonic())
+    each_half = min(_MOST_IMAGES, evaluation.image_count // 2)
+    chunks, undefended = [], []
+    for chunk in evaluation.stream.chunks(each_half, half=0):
+        rows = _rows(evaluation, chunk, "none", clock.reporter("Attacking the images to search on"))
+        undefended += rows[-len(chunk.names) :]
+        chunks.append(chunk)
+        if clock.used > _PREPARING:
+            break
+    trials = _search(evaluation, chunks, _score("none", undefended), give_up, clock)
+    searched_on = [name for chunk in chunks for name in chunk.names]
+    finished = [trial for trial in trials if trial["images"] == len(searched_on)]
+    allowed = [trial for trial in finished if trial["loss"] <= give_up + 1e-9]
+    winner = max(
+        allowed, key=lambda trial: (trial["attacked"], -trial["loss"], trial["confidence"])
+    )
+
+    held_out: list[Row] = []
+    for chunk in evaluation.stream.chunks(each_half, half=1):
+        for spec in dict.fromkeys((winner["defense"], "none")):
+            held_out += _rows(
+                evaluation, chunk, spec, clock.reporter("Testing the winner on new images")
+            )
+        if clock.used > 1:
+            break
+    table = summarize(as_frame(held_out))
+    kept = ["defense", "attack_settings", "threat", "score", "images", "accuracy", "clean_accuracy"]
+    reported = table[table["attack"] == evaluation.plan.attacks[0]]
+    return {
+        "winner": winner["defense"],
+        "held_out": reported[kept].to_dict("records"),
+        "held_out_images": list(dict.fromkeys(row["image"] for row in held_out)),
+        "searched_images": searched_on,
+        "trials": trials,
+        "too_few": int(table["images"].min()) < ENOUGH_IMAGES or len(searched_on) < ENOUGH_IMAGES,
+    }
+
+
+def search_findings(result: Json, give_up: float) -> list[str]:
+    """The result in sentences."""
+    winner, undefended = result["held_out"][0], result["held_out"][-1]
+    count, attack = winner["images"], attack_title(parse_attack(winner["attack_settings"]))
+
+    def figures(case: Json) -> str:
+        clean, attacked = (
+            share_text(case[key] * count, count) for key in ("clean_accuracy", "accuracy")
+        )
+        return f"{clean} clean and {attacked} attacked"
+
+    tried = f"of {len(result['trials']) - 1} settings tried on up to {len(result['searched_images'])} images"
+    best = (
+        f"Best {tried}: {result['winner']}."
+        if winner is not undefended
+        else f"None {tried} beat no defense within the allowed loss."
+    )
+    findings = [
+        best,
+        f"On {count} images that the search did not see, under {attack}, "
+        f"{THREAT_TITLES[winner['threat']].lower()}, its {winner['score']} is {figures(winner)} "
+        f"(95% intervals). With no defense it is {figures(undefended)}.",
+    ]
+    if undefended["clean_accuracy"] - winner["clean_accuracy"] > give_up + 1e-9:
+        findings.append(
+            f"On these images it gives up more than the {100 * give_up:g} points allowed."
+        )
+    if result["too_few"]:
+        findings.append(
+            f"Fewer than {ENOUGH_IMAGES} images a half are too few to tell settings apart. "
+            "Use a larger set, such as Imagenette, with more time."
+        )
+    return findings
+
+
+def _rows(evaluation: Evaluation, chunk: Chunk, spec: str, progress: Progress) -> list[Row]:
+    plan = evaluation.plan
+    cases = [
+        Case(attack, spec, plan.threats[0]) for attack in dict.fromkeys(("none", plan.attacks[0]))
+    ]
+    return [row for rows in evaluation.rows(chunk, cases, progress) for row in rows]
+
+
+def _search(
+    evaluation: Evaluation, chunks: Sequence[Chunk], baseline: Json, give_up: float, clock: _Clock
+) -> list[Json]:
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(
+        direction="maximize",
+        sampler=optuna.samplers.TPESampler(seed=evaluation.plan.seed % 2**32, n_startup_trials=8),
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=3),
+    )
+    names = evaluation.plan.defenses
+    for name in names:
+        study.enqueue_trial(_defaults(name, evaluation.shape))
+    tried, repeats = {"none": baseline}, 0
+    while clock.used < _SEARCHING and repeats < 50:
+        trial = study.ask()
+        spec = _propose(trial, names, evaluation.shape)
+        repeats = repeats + 1 if spec in tried else 0
+        if spec not in tried:
+            tried[spec] = {"defense": spec, "images": 0}
+            until = min(_SEARCHING, clock.used + _ONE_TRIAL)
+            try:
+                for score in _try(
+                    evaluation, chunks, spec, clock.reporter(f"Trying {spec}", until)
+                ):
+                    tried[spec] = score
+                    trial.report(_value(score, give_up), score["images"])
+                    hopeless = score["loss"] > give_up + 0.6 / score["images"] ** 0.5
+                    if hopeless or trial.should_prune():
+                        break
+            except _OutOfTimeError:
+                pass
+        if tried[spec]["images"] == baseline["images"]:
+            study.tell(trial, _value(tried[spec], give_up))
+        else:
+            study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+    return list(tried.values())
+
+
+def _try(
+    evaluation: Evaluation, chunks: Sequence[Chunk], spec: str, progress: Progress
+) -> Iterator[Json]:
+    """The setting's score so far, after every few images."""
+    rows: list[Row] = []
+    looked = 0
+    for chunk in chunks:
+        rows += _rows(evaluation, chunk, spec, progress)[-len(chunk.names) :]
+        if len(rows) - looked >= _LOOK_EVERY or chunk is chunks[-1]:
+            looked = len(rows)
+            yield _score(spec, rows)
+
+
+def _score(spec: str, attacked: list[Row]) -> Json:
+    means = as_frame(attacked).mean(numeric_only=True)
+    return {
+        "defense": spec,
+        "images": len(attacked),
+        "clean": means["clean_correct"],
+        "attacked": means["correct"],
+        "loss": means["undefended_correct"] - means["clean_correct"],
+        "confidence": means["confidence"],
+    }
+
+
+def _value(score: Json, give_up: float) -> float:
+    """Confidence smooths the steps of an accuracy on few images."""
+    return float(
+        score["attacked"] + 0.1 * score["confidence"] - 3 * max(0, score["loss"] - give_up)
+    )
+
+
+def _dimensions(name: str, shape: Shape) -> dict[str, Any]:
+    declared = known_defenses()[name].parameters(shape)
+    return {key: each for key, each in declared.items() if each.stops and not each.advanced}
+
+
+def _defaults(name: str, shape: Shape) -> Json:
+    positions = {
+        f"{name}.{key}": each.stops.index(each.default)
+        for key, each in _dimensions(name, shape).items()
+        if each.default in each.stops
+    }
+    return {"defense": name, **positions}
+
+
+def _propose(trial: "optuna.Trial", names: Sequence[str], shape: Shape) -> str:
+    name = trial.suggest_categorical("defense", names)
+    values = {
+        key: each.stops[trial.suggest_int(f"{name}.{key}", 0, len(each.stops) - 1)]
+        for key, each in _dimensions(name, shape).items()
+    }
+    return known_defenses()[name].create(shape, **values).short_spec(shape)

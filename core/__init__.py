@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .evaluation.api import evaluate
     from .evaluation.summary import summarize
     from .models.loading import load_classifier
+    from .models.wrapping import wrap_classifier
     from .studies.audit import audit
     from .studies.search import search
 
@@ -26,6 +27,7 @@ _HOMES = {
     "summarize": "evaluation.summary",
     "load_classifier": "models.loading",
     "load_image": "data.loading",
+    "wrap_classifier": "models.wrapping",
     "save_image": "data.images",
 }
 
@@ -39,6 +41,7 @@ __all__ = [
     "save_image",
     "search",
     "summarize",
+    "wrap_classifier",
 ]
 
 if not TYPE_CHECKING:

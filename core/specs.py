@@ -7,7 +7,7 @@ from the declarations.
 import dataclasses
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -138,9 +138,10 @@ class Settings:
         """The spec with every value written out, so that it outlives a change of defaults."""
         return self._spec_without({})
 
-    def short_spec(self, shape: Shape = PHOTO) -> str:
-        """The spec without the values that are defaults."""
-        return self._spec_without({k: p.default for k, p in self.parameters(shape).items()})
+    def short_spec(self, shape: Shape = PHOTO, keep: Container[str] = ()) -> str:
+        """The spec without the values that are defaults, but for those in `keep`."""
+        declared = self.parameters(shape)
+        return self._spec_without({k: declared[k].default for k in declared if k not in keep})
 
     def _spec_without(self, defaults: Mapping[str, Value]) -> str:
         pairs = ",".join(

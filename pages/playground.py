@@ -10,7 +10,6 @@ from core.evaluation.metrics import MATCH_TOLERANCE
 from core.evaluation.trial import Trial
 from core.models.classifier import Classifier
 from pages.ui import palette, router
-from pages.ui.closeups import closeups
 from pages.ui.controls import (
     attack_controls,
     class_control,
@@ -18,12 +17,14 @@ from pages.ui.controls import (
     model_control,
     threat_control,
 )
-from pages.ui.image_curves import attack_progress, image_curves
-from pages.ui.panels import image_panel, verdict_banner
-from pages.ui.picker import Picture, picture_picker
-from pages.ui.presets import preset_menu
-from pages.ui.scene import Scene, Shown, clean_stage
-from pages.ui.verdict import verdict
+from pages.ui.playground.closeups import closeups
+from pages.ui.playground.image_curves import attack_progress, image_curves
+from pages.ui.playground.panels import image_panel
+from pages.ui.playground.picker import Picture, picture_picker
+from pages.ui.playground.presets import preset_menu
+from pages.ui.playground.scene import Scene, Shown, clean_stage
+from pages.ui.playground.verdict import verdict
+from pages.ui.text import banner
 
 
 def render() -> None:
@@ -78,7 +79,7 @@ def choose_scene(picture: Picture) -> Scene:
 def true_class(classifier: Classifier, picture: Picture, clean: Shown) -> int:
     """The picture's label; without one, the clean prediction, which the visitor can correct."""
     with st.container(horizontal=True, vertical_alignment="center"):
-        if picture.label is not None and picture.task == classifier.classes.task:
+        if picture.label is not None and picture.task in (classifier.classes.task, classifier.name):
             return picture.label
         st.caption(
             "This image has no label, so the clean prediction counts as true. Correct it here:",
@@ -99,7 +100,11 @@ def true_class(classifier: Classifier, picture: Picture, clean: Shown) -> int:
 def outcome(scene: Scene, attacked: Shown, trial: Trial) -> None:
     result = verdict(scene, attacked, trial)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        verdict_banner(result, palette.ATTACKED if result.attacker_won else palette.NEUTRAL)
+        banner(
+            result.headline,
+            result.sentence,
+            palette.ATTACKED if result.attacker_won else palette.NEUTRAL,
+        )
         if scene.is_random:
             st.button(
                 "Draw again", on_click=st.session_state.update, kwargs={"draw": scene.draw + 1}

@@ -1,8 +1,45 @@
+"""Curves over a whole set of images, and the best setting for it."""
+
+import streamlit as st
+
+from core.storage.runs import RunStore
 from pages.ui import router
+from pages.ui.runs import is_first_visit, run_actions, run_chooser, run_title, watch
+from pages.ui.tradeoffs.forms import sidebar, start_opening_sweep
+from pages.ui.tradeoffs.results import search_results, sweep_results
 
 
 def render() -> None:
-    pass
+    with st.sidebar:
+        sidebar()
+    if is_first_visit("tradeoffs") and all(run.kind == "audit" for run in RunStore().all()):
+        start_opening_sweep()
+    runs = [run for run in RunStore().all() if run.kind != "audit"]
+    if not runs:
+        st.markdown("There are no saved runs. Set up a sweep in the sidebar, and run it.")
+        return
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        run = run_chooser("run", runs)
+        others = {
+            each.id: each for each in runs if each.kind == run.kind == "sweep" and each is not run
+        }
+        overlaid = st.multiselect(
+            "Overlay",
+            list(others),
+            format_func=lambda number: run_title(others[number]),
+            placeholder="Overlay other sweeps",
+            label_visibility="collapsed",
+            disabled=not others,
+            key="overlay",
+            persist_state="session",
+        )
+        run_actions(run)
+
+    if run.kind == "search":
+        watch(run, search_results)
+    else:
+        watch(run, lambda current: sweep_results(current, [others[number] for number in overlaid]))
 
 
 if __name__ == "__main__":

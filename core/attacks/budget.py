@@ -60,13 +60,13 @@ def _round_keeping_norm(images: Tensor, perturbations: Tensor, radii: Tensor) ->
     allowed = torch.minimum(l2_norms(levels) * (1 + 1e-5), radii / LEVEL * (1 - 1e-6)).square()
     # A sign attack's values are all equal, and this lets some of them round up before the rest.
     jitter = torch.rand(images.shape[1:], generator=generator("rounding")).to(images)
-    jittered = levels * (1 + 0.01 * (jitter - 0.5))
+    jittered = levels + 0.1 * levels.clamp_max(1) * (jitter - 0.5)
     floor = (levels + 1e-3).floor()
     cost = torch.where(levels - floor > 1e-3, 2 * floor + 1, 0)
     spare = allowed - floor.square().sum((1, 2, 3), keepdim=True)
-    low, high = torch.zeros_like(radii) - 2, torch.zeros_like(radii) + 3
+    low, high = torch.full_like(radii, -0.1), torch.full_like(radii, 1.1)
     fraction = jittered - floor
-    for _ in range(16):
+    for _ in range(20):
         middle = (low + high) / 2
         fits = (cost * (fraction > middle)).sum((1, 2, 3), keepdim=True) <= spare
         low, high = low.where(fits, middle), middle.where(fits, high)

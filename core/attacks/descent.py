@@ -12,8 +12,7 @@ from ..pixels import linf_norms, with_gradient_of
 from .base import Job
 from .budget import Ball
 from .foolbox_bridge import FoolboxModel, criterion, foolbox
-
-_SAFE_MARGIN = 0.5  # In logits: more than float rounding in a defense could take back.
+from .victim import SAFE_MARGIN
 
 
 class _AllFooledError(Exception):
@@ -38,16 +37,17 @@ class _Iterates:
         rows, goal = self._active, self.job.goal[self._active]
         clean = self.job.images[rows]
         saved = self.ball[rows].apply(clean, iterates.detach()[rows] - clean)
-        answers = self.job.victim(with_gradient_of(saved, iterates[rows]))
-        self.job.observe(answers.detach())
-        gain, fooled = goal.gain(answers), goal.reached(answers)
+        draws = self.job.victim.answers(with_gradient_of(saved, iterates[rows]))
+        answers = draws.detach().mean(0)
+        self.job.observe(answers)
+        gain, fooled = goal.gain(draws), goal.reached(answers)
         if self._step or self._stops_early:
             score = gain.detach() + 1000 * fooled
             better = score > self._best_score[rows]
             self.best[rows[better]], self._best_score[rows[better]] = saved[better], score[better]
         self._step += 1
         if self._stops_early:
-            settled = goal.reached(answers.detach(), margin=_SAFE_MARGIN)
+            settled = goal.reached(answers, margin=SAFE_MARGIN)
             self._active = rows[~settled]
             if settled.all():
                 raise _AllFooledError

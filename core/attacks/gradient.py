@@ -73,7 +73,9 @@ class FGSM(_MinimalOnRequest):
         # Every budget has the same gradient, so take it once and search along it.
         with torch.enable_grad():
             images = job.images.clone().requires_grad_()
-            (gradient,) = torch.autograd.grad(job.goal.gain(job.victim(images)).sum(), images)
+            (gradient,) = torch.autograd.grad(
+                job.goal.gain(job.victim.answers(images)).sum(), images
+            )
         return smallest_multiple(job, gradient.sign() if signed else gradient, whole=signed)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -14,12 +15,12 @@ from ..errors import InputError
 from ..models.classes import IMAGENET
 from ..models.classifier import Classifier
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
-from ..pixels import from_bytes, image_generators, round_to_8_bits, to_bytes
+from ..pixels import from_bytes, image_generators, l2_norms, round_to_8_bits, to_bytes
 from ..progress import Progress, part, silent
 from ..storage.cache import cached
 from .base import AttackSettings, Job, NoAttack
 from .budget import Ball
-from .victim import Goal, Victim
+from .victim import SAFE_MARGIN, Goal, Victim
 
 THREATS = {
     "black": "attacks another network, and knows neither this one nor the defense",
@@ -123,28 +124,38 @@ class Attacker:
         if self.sees(defense) and self.threat == "white_once":
             start = round_to_8_bits(defense.reconstruct(images, "attacker").images)
 
-        results, victims = [], self._victims(defense)
-        for index, victim in enumerate(victims):
+        victims = self._victims(defense)
+
+        def attempt(number: int, rows: Tensor) -> Attacked:
             generators = image_generators(images, self.sources.seed, "attack")
-            share = part(progress, index, len(victims))
-            job = Job(victim, start, goal, ball, generators, self.sources, share)
-            results.append(self._attempt(job, images))
-        return results[0] if len(results) == 1 else _stronger(results, victims[0].afresh(), goal)
+            share = part(progress, number, len(victims))
+            job = Job(victims[number], start, goal, ball, generators, self.sources, share)
+            return self._attempt(job[rows], images[rows])
+
+        first = attempt(0, torch.arange(len(images), device=images.device))
+        if len(victims) == 1:
+            return first
+        return _retried(
+            first, functools.partial(attempt, 1), victims[0], goal, images, budget is None
+        )
 
     def _attempt(self, job: Job, images: Tensor) -> Attacked:
-        confidence: list[Tensor] = []
+        confidence: list[float] = []
         if len(images) == 1:
             label = int(job.goal.labels)
             job = dataclasses.replace(
-                job, observe=lambda log: confidence.append(log[0, label].exp())
+                job, observe=lambda log: confidence.append(float(log[0, label].exp()))
             )
         perturbations = self.settings.perturb(job)
-        if job.ball:
-            attacked = job.ball.apply(images, perturbations)
-        else:
-            attacked = round_to_8_bits(images + perturbations)
-        aimed = attacked if job.images is images else round_to_8_bits(job.images + perturbations)
-        return Attacked(attacked, job.fools(aimed), torch.tensor(confidence))
+
+        def added_to(base: Tensor) -> Tensor:
+            return (
+                job.ball.apply(base, perturbations)
+                if job.ball
+                else round_to_8_bits(base + perturbations)
+            )
+
+        return Attacked(added_to(images), job.fools(added_to(job.images)), torch.tensor(confidence))
 
     def _victims(self, defense: Defense) -> list[Victim]:
         """One, or two where both BPDA's gradient and the defense's own are worth a try."""
@@ -178,14 +189,37 @@ class Attacker:
         return self._other_network if is_black else self.sources.classifier
 
 
-@torch.no_grad()
-def _stronger(results: list[Attacked], judge: Victim, goal: Goal) -> Attacked:
-    """For each image, the result that fools `judge`; between equals, the one with more gain."""
-    answers = [judge(result.images) for result in results]
-    scores = torch.stack([goal.gain(each) + 1000 * goal.reached(each) for each in answers])
-    winners, rows = scores.argmax(0), torch.arange(scores.shape[1], device=scores.device)
+def _retried(
+    first: Attacked,
+    attempt: Callable[[Tensor], Attacked],
+    judge: Victim,
+    goal: Goal,
+    clean: Tensor,
+    is_minimal: bool,
+) -> Attacked:
+    """Attack again wherever `first` could be bettered, and keep each image's stronger result."""
+
+    @torch.no_grad()
+    def rate(images: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        draws = judge.answers(images)
+        if is_minimal:
+            merit, settled = (
+                -l2_norms(images - clean[rows]).flatten(),
+                torch.zeros_like(rows).bool(),
+            )
+        else:
+            merit = goal[rows].gain(draws)
+            settled = torch.stack([goal[rows].reached(each, SAFE_MARGIN) for each in draws]).all(0)
+        return merit + 1000 * goal[rows].reached(draws.mean(0)), settled
+
+    scores, settled = rate(first.images, torch.arange(len(clean), device=clean.device))
+    rows = (~settled).nonzero()[:, 0]
+    if not len(rows):
+        return first
+    second = attempt(rows)
+    better = rate(second.images, rows)[0] > scores[rows]
     return Attacked(
-        torch.stack([result.images for result in results])[winners, rows],
-        torch.stack([goal.reached(each) for each in answers])[winners, rows],
-        results[int(winners[0])].confidence,
+        first.images.index_put((rows[better],), second.images[better]),
+        first.succeeded.index_put((rows[better],), second.succeeded[better]),
+        second.confidence if better.all() else first.confidence,
     )

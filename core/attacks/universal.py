@@ -12,6 +12,7 @@ from ..specs import parameter
 from ..storage.cache import cached
 from .base import Budgeted, Job
 from .budget import Ball
+from .victim import Goal
 
 _BATCH = 4
 _LOSS_CAP = 9.0  # Past this an image is well fooled, and should not drown out the others.
@@ -41,7 +42,7 @@ class UAP(Budgeted):
         return job.ball.fill(entry["pattern"].to(job.images).expand_as(job.images))
 
     def _learn(self, job: Job) -> dict[str, Tensor]:
-        """Projected Adam ascent on the capped cross-entropy against the model's own labels."""
+        """Projected Adam ascent on the capped loss against the model's own labels."""
         assert self.budget
         victim = job.victim.afresh()
         images = job.sources.training.views().to(device())
@@ -58,8 +59,8 @@ class UAP(Budgeted):
         for step, rows in enumerate(batches):
             job.progress(step / len(batches), "Learning the universal pattern (once)")
             with torch.enable_grad():
-                answers = victim((images[rows] + pattern).clamp(0, 1))
-                losses = -answers.gather(1, labels[rows, None])
+                answers = victim.answers((images[rows] + pattern).clamp(0, 1))
+                losses = Goal(labels[rows]).gain(answers)
                 (pattern.grad,) = torch.autograd.grad(losses.clamp_max(_LOSS_CAP).sum(), pattern)
             optimiser.step()
             pattern.data = ball.project(pattern.data)

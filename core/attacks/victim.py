@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..defenses.base import Defense
 from ..digest import digest
 from ..models.classifier import Classifier
 from ..pixels import round_to_8_bits, with_gradient_of
+
+SAFE_MARGIN = 0.5  # In logits: more than float rounding in a defense could take back.
 
 
 @dataclass(frozen=True)
@@ -34,17 +37,23 @@ class Goal:
         is_predicted = scores.argmax(1) == self.classes
         return ~is_predicted if self.target is None else is_predicted
 
-    def gain(self, log_probabilities: Tensor) -> Tensor:
-        """What the attacker maximises: the cross-entropy, or its negative with a target."""
-        chosen = log_probabilities.gather(1, self.classes[:, None])[:, 0]
-        return -chosen if self.target is None else chosen
+    def gain(self, answers: Tensor) -> Tensor:
+        """What the attacker maximises: the log-odds of its goal, averaged over [draws, N, classes].
+
+        Its gradient points the way the cross-entropy's does, but does not vanish in float32 when
+        the model is sure.
+        """
+        is_chosen = functional.one_hot(self.classes, answers.shape[2]).bool()
+        chosen = answers.where(is_chosen, 0).sum(2)
+        against = answers.masked_fill(is_chosen, -torch.inf).logsumexp(2) - chosen
+        return against.mean(0) if self.target is None else -against.mean(0)
 
 
 class Victim:
     """A classifier, alone or behind the real defense, as a function to log-probabilities.
 
-    Behind a random defense it gives the mean over `draws` fresh draws, so the gradient of a loss
-    that is linear in it is the mean gradient (EOT). Scoring never uses the attacker's draws.
+    A random defense is run on `draws` fresh draws for each query, and the gradient of their mean is
+    the mean of their gradients (EOT). Scoring never uses the attacker's draws.
     """
 
     def __init__(
@@ -72,8 +81,12 @@ class Victim:
         )
 
     def __call__(self, images: Tensor) -> Tensor:
+        return self.answers(images).mean(0)
+
+    def answers(self, images: Tensor) -> Tensor:
+        """[draws, N, classes]."""
         if self.defense is None:
-            return self.classifier.forward(images).log_softmax(1)
+            return self.classifier.forward(images).log_softmax(1)[None]
         call = next(self._calls)
         answers = []
         for draw in range(self.draws):
@@ -82,4 +95,4 @@ class Victim:
             ).images
             shown = with_gradient_of(round_to_8_bits(defended), defended)
             answers.append(self.classifier(shown).log_softmax(1))
-        return torch.stack(answers).mean(0)
+        return torch.stack(answers)

@@ -18,7 +18,18 @@ from ..storage.runs import Json, RunStore
 from ..studies.running import execute, open_run, study
 from .terminal import progress_bar
 
-_SHARED = "data model limit seed train_data surrogate draws eot tolerance ignore_labels".split()
+_SHARED = [
+    "data",
+    "model",
+    "limit",
+    "seed",
+    "train_data",
+    "surrogate",
+    "draws",
+    "eot",
+    "tolerance",
+    "ignore_labels",
+]
 
 
 def plan_options(options: argparse.Namespace) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import io
 import os
 import struct
+import warnings
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,7 +20,22 @@ MAX_FILE_BYTES = 200 * 2**20
 MAX_PIXELS = 120_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
 SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .webp .avif .heic .heif .hif .tif .tiff .bmp .gif".split()
+    [
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".png",
+        ".webp",
+        ".avif",
+        ".heic",
+        ".heif",
+        ".hif",
+        ".tif",
+        ".tiff",
+        ".bmp",
+        ".gif",
+    ]
 )
 _FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF"
 _DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
@@ -27,6 +43,8 @@ _DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, str
 ImageSource = str | os.PathLike[str] | bytes | BinaryIO
 
 pillow_heif.register_heif_opener()
+# Pillow warns from 89 megapixels, which phones pass; `decode` enforces our own limit.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def read_file(source: ImageSource) -> tuple[str, bytes]:

@@ -15,6 +15,7 @@ from ..data.opening import Data, open_set
 from ..data.training import TrainingImages, are_copies
 from ..device import device
 from ..digest import digest, generator
+from ..errors import InputError
 from ..models.classifier import Classifier
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
 from ..pixels import PHOTO, Shape, check_batch, image_generators, with_gradient_of
@@ -99,6 +100,14 @@ class Stage:
     def __init__(self, settings: "DefenseSettings", sources: Sources) -> None:
         self.settings = settings
         self.learned_from = sources.training if settings.learns else None
+
+    def check_channels(self, images: Tensor) -> None:
+        learned = self.learned_from and self.learned_from.framing.shape[0]
+        if learned and learned != images.shape[1]:
+            raise InputError(
+                f"{self.settings.name} learned from images with {learned} channels, not "
+                f"{images.shape[1]}. Convert the images, or build it with a model that takes them."
+            )
 
     def reconstruct(self, images: Tensor, call: Call) -> Reconstruction:
         return Reconstruction(self.settings.apply(images, call))
@@ -190,6 +199,7 @@ class Defense(nn.Module):
             generators = [generator(self.seed) for _ in images]
         result = Reconstruction(images)
         for position, stage in enumerate(self.stages):
+            stage.check_channels(images)
             can_share = shared is not None and position == 0 and not stage.settings.is_random
             work = shared if shared and can_share else SharedWork()
             call = Call(generators, work, progress, keep_patches)

@@ -11,12 +11,18 @@ from torch import Tensor
 from ..digest import generator
 from ..pixels import Shape
 from .base import Call
-from .low_rank import LowRank, random_factors, rank_parameter, vertical_patterns
+from .low_rank import (
+    LowRank,
+    random_factors,
+    rank_parameter,
+    vertical_patterns,
+    with_gradient_of_projection,
+)
 
 _SWEEPS = 16
-_RANDOM_START_SWEEPS = 30
+_SLOW_SWEEPS = 30  # From a random start, and at high ranks.
 _RELAXATION = 1.7
-_RIDGE = 1e-5
+_RIDGE = 2e-4
 
 Factors = tuple[Tensor, Tensor, Tensor]
 """Vertical [N, H, r], horizontal [N, W, r] and colour [N, C, r]."""
@@ -39,16 +45,18 @@ class CP(LowRank):
     def approximate(self, images: Tensor, call: Call) -> Tensor:
         if self.rank >= _full_rank(images.shape[1:]):
             return images
-        vertical, horizontal, colour = self.factors(images, call)
-        return (vertical[:, None] * colour[:, :, None]) @ horizontal.mT[:, None]
+        vertical, horizontal, colour = self.factors(images.detach(), call)
+        result = (vertical[:, None] * colour[:, :, None]) @ horizontal.mT[:, None]
+        return with_gradient_of_projection(result, images, vertical, horizontal)
 
     def factors(self, images: Tensor, call: Call) -> Factors:
         if self.randomized:
             vertical, colour = (
                 random_factors(call, images.shape[i], self.rank, images) for i in (2, 1)
             )
-            return _alternating_least_squares(images, vertical, colour, _RANDOM_START_SWEEPS)
-        return _alternating_least_squares(images, *_repeatable_start(images, self.rank), _SWEEPS)
+            return _alternating_least_squares(images, vertical, colour, _SLOW_SWEEPS)
+        sweeps = _SWEEPS if self.rank <= min(images.shape[2:]) / 2 else _SLOW_SWEEPS
+        return _alternating_least_squares(images, *_repeatable_start(images, self.rank), sweeps)
 
     def tensorly_solver(self, shape: Sequence[int]) -> Callable[..., Any]:
         from tensorly.decomposition import parafac
@@ -85,21 +93,23 @@ def _alternating_least_squares(
     by_row = images.reshape(count, channels * height, width)
     by_column = images.mT.reshape(count, channels * width, height)
 
-    def best_horizontal() -> Tensor:
+    def moved_horizontal(step: float) -> Tensor:
         along_columns = (by_column @ vertical).unflatten(1, (channels, width))
-        return _solve((along_columns * colour[:, :, None]).sum(1), _gram(vertical) * _gram(colour))
+        target = (along_columns * colour[:, :, None]).sum(1)
+        return _towards_solution(horizontal, target, _gram(vertical) * _gram(colour), step)
 
-    horizontal = best_horizontal()
+    horizontal = images.new_zeros(count, width, vertical.shape[2])
+    horizontal = moved_horizontal(1)
     for sweep in range(sweeps):
         # Overshooting each solution converges several times faster; the last sweep settles.
         step = _RELAXATION if sweep < sweeps - 1 else 1
         along_rows = (by_row @ horizontal).unflatten(1, (channels, height))
         gram = _gram(horizontal)
-        solved = _solve((along_rows * colour[:, :, None]).sum(1), gram * _gram(colour))
-        vertical = vertical.lerp(solved, step)
-        solved = _solve((along_rows * vertical[:, None]).sum(2), gram * _gram(vertical))
-        colour = colour.lerp(solved, step)
-        horizontal = horizontal.lerp(best_horizontal(), step)
+        target = (along_rows * colour[:, :, None]).sum(1)
+        vertical = _towards_solution(vertical, target, gram * _gram(colour), step)
+        target = (along_rows * vertical[:, None]).sum(2)
+        colour = _towards_solution(colour, target, gram * _gram(vertical), step)
+        horizontal = moved_horizontal(step)
     return vertical, horizontal, colour
 
 
@@ -107,9 +117,12 @@ def _gram(factor: Tensor) -> Tensor:
     return factor.mT @ factor
 
 
-def _solve(target: Tensor, gram: Tensor) -> Tensor:
-    """`target @ inverse(gram)`. The ridge keeps components that a flat image leaves empty solvable."""
-    diagonal = gram.diagonal(dim1=1, dim2=2)
-    diagonal += _RIDGE * diagonal + 1e-7
-    root, _ = torch.linalg.cholesky_ex(gram)
-    return target @ torch.cholesky_inverse(root)
+def _towards_solution(factor: Tensor, target: Tensor, gram: Tensor, step: float) -> Tensor:
+    """Move `factor` towards the solution of `factor @ gram = target`.
+
+    A flat image makes `gram` singular. The ridge damps only the move, so it biases nothing.
+    """
+    shortfall = torch.baddbmm(target, factor, gram, alpha=-1)
+    gram.diagonal(dim1=1, dim2=2).mul_(1 + _RIDGE).add_(1e-7)
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(gram).L)
+    return torch.baddbmm(factor, shortfall, inverse, alpha=step)

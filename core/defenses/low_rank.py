@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..linalg import leading_directions
+from ..pixels import with_gradient_of
 from ..specs import parameter
 from .base import Call, DefenseSettings
 
@@ -27,6 +28,7 @@ def rank_parameter(default: int) -> Any:
 @dataclass(frozen=True)
 class LowRank(DefenseSettings):
     main_parameter = "rank"
+    gradient = "both"
 
     rank: int = rank_parameter(1)
     randomized: bool = parameter(
@@ -46,7 +48,12 @@ class LowRank(DefenseSettings):
     def apply(self, images: Tensor, call: Call) -> Tensor:
         if self.solver == "fast":
             return self.approximate(images, call)
-        return self._with_tensorly(images, call)
+        result = self._with_tensorly(images, call)
+        return (
+            with_gradient_of(result, self.approximate(images, call))
+            if images.requires_grad
+            else result
+        )
 
     def approximate(self, images: Tensor, call: Call) -> Tensor:
         raise NotImplementedError
@@ -86,3 +93,15 @@ def random_factors(call: Call, rows: int, rank: int, like: Tensor) -> Tensor:
 def vertical_patterns(images: Tensor, count: int, *, precise: bool = True) -> Tensor:
     """[N, H, count]: the leading left singular vectors of an image's channels laid side by side."""
     return leading_directions(images.transpose(1, 2).flatten(2), count, precise=precise)
+
+
+def with_gradient_of_projection(
+    result: Tensor, images: Tensor, vertical: Tensor, horizontal: Tensor
+) -> Tensor:
+    """`result`, with the gradient of the projection onto the span of its factors, held still."""
+    if not images.requires_grad:
+        return result
+    down, across = (
+        torch.linalg.qr(factor.cpu()).Q.to(images)[:, None] for factor in (vertical, horizontal)
+    )
+    return with_gradient_of(result, down @ (down.mT @ images @ across) @ across.mT)

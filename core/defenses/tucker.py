@@ -11,7 +11,13 @@ from torch import Tensor
 
 from ..pixels import Shape
 from .base import Call
-from .low_rank import LowRank, random_factors, rank_parameter, vertical_patterns
+from .low_rank import (
+    LowRank,
+    random_factors,
+    rank_parameter,
+    vertical_patterns,
+    with_gradient_of_projection,
+)
 
 
 @dataclass(frozen=True)
@@ -19,7 +25,6 @@ class Tucker(LowRank):
     name = "tucker"
     title = "Tucker (low rank)"
     summary = "Keeps only the strongest vertical and horizontal patterns of the image."
-    gradient = "both"
     position = 2
 
     rank: int = rank_parameter(90)
@@ -30,10 +35,10 @@ class Tucker(LowRank):
         return {"rank": {"default": max(1, round(0.4 * side)), "stops": tuple(range(1, side + 1))}}
 
     def approximate(self, images: Tensor, call: Call) -> Tensor:
-        """The gradient is that of the projection, with the factors held still."""
         vertical, horizontal = self.factors(images.detach(), call)
-        core = vertical.mT[:, None] @ images @ horizontal[:, None]
-        return vertical[:, None] @ core @ horizontal.mT[:, None]
+        core = vertical.mT[:, None] @ images.detach() @ horizontal[:, None]
+        result = vertical[:, None] @ core @ horizontal.mT[:, None]
+        return with_gradient_of_projection(result, images, vertical, horizontal)
 
     def factors(self, images: Tensor, call: Call) -> tuple[Tensor, Tensor]:
         """Orthonormal [N, H, r] and [N, W, r]: a sequentially truncated HOSVD, then HOOI sweeps."""

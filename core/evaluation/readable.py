@@ -18,7 +18,7 @@ def attack_title(attack: AttackSettings) -> str:
     return f"{name} ({norm} {attack.parameters()[key].format(size)})"
 
 
-def _with_interval(table: pd.DataFrame, name: str, pattern: str) -> list[str]:
+def with_interval(table: pd.DataFrame, name: str, pattern: str) -> list[str]:
     def text(value: float, low: float, high: float) -> str:
         if pd.isna(value):
             return "–"
@@ -38,10 +38,10 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     }
     text = pd.DataFrame(columns)
     if table["accuracy"].notna().any():
-        text[" or ".join(table["score"].unique())] = _with_interval(table, "accuracy", ".0%")
-        text["defense ratio"] = _with_interval(table, "defense_ratio", ".2f")
-    text["matching rate"] = _with_interval(table, "matching_rate", ".2f")
-    text["reconstruction error"] = _with_interval(table, "reconstruction_error", ".3f")
+        text[" or ".join(table["score"].unique())] = with_interval(table, "accuracy", ".0%")
+        text["defense ratio"] = with_interval(table, "defense_ratio", ".2f")
+    text["matching rate"] = with_interval(table, "matching_rate", ".2f")
+    text["reconstruction error"] = with_interval(table, "reconstruction_error", ".3f")
     unattacked = [name for name in ("threat", "defense ratio", "matching rate") if name in text]
     text.loc[attacks == "none", unattacked] = "–"
     # Without an attack, every threat gives the same row.

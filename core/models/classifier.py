@@ -13,7 +13,10 @@ from .classes import Classes
 
 
 class Classifier(nn.Module):
-    """Pixels [N, C, H, W] in [0, 1] to logits. It takes over `network` and freezes it."""
+    """Pixels [N, C, H, W] in [0, 1] to logits. It takes over `network` and freezes it.
+
+    `mean` and `std` describe the task's pixels. Without `normalize`, the network gets them raw.
+    """
 
     mean: Tensor
     std: Tensor
@@ -27,10 +30,14 @@ class Classifier(nn.Module):
         classes: Classes,
         mean: Sequence[float],
         std: Sequence[float],
+        normalize: bool = True,
+        behaviour: Sequence[Tensor] = (),
     ) -> None:
         super().__init__()
         self.network = network
         self.name = name
+        self.normalize = normalize
+        self.behaviour = behaviour  # Sample outputs, where weights alone may not tell models apart.
         self.framing = framing
         self.classes = classes
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(-1, 1, 1))
@@ -38,13 +45,16 @@ class Classifier(nn.Module):
         self.eval().requires_grad_(False).to(device())
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.network((images.to(self.mean) - self.mean) / self.std)
+        pixels = images.to(self.mean)
+        logits: Tensor = self.network((pixels - self.mean) / self.std if self.normalize else pixels)
         return logits.to(images.device)
 
     @functools.cached_property
     def key(self) -> str:
         """A digest of the architecture and the weights, for cache keys."""
-        return digest(repr(self.network), self.framing, *self.state_dict().values())
+        return digest(
+            repr(self.network), self.framing, *self.state_dict().values(), *self.behaviour
+        )
 
     @torch.no_grad()
     def probabilities(self, images: Tensor) -> Tensor:

@@ -5,10 +5,10 @@ import threading
 
 from torch import nn
 
-from ..errors import InputError
 from ..progress import WAITING, Progress, silent
 from ..storage.memory import Recent
 from .classifier import Classifier
+from .wrapping import wrap_classifier
 
 DEFAULT_MODEL = "resnet50.a1_in1k"
 SUGGESTED_MODELS = {
@@ -41,7 +41,7 @@ def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
         vars(snapshot).pop("key", None)
         return snapshot
     if not isinstance(model, str):
-        raise InputError("model must be a timm name or the result of load_classifier.")
+        return wrap_classifier(model)
     if loaded := _shared.peek(model):
         return loaded
     while not _loading.acquire(timeout=0.1):

@@ -59,7 +59,8 @@ def moved(spec: str, side: str, values: Mapping[Axis, Any], shape: Shape) -> str
                 if getattr(chain[position], "minimal", False):
                     changes |= {"minimal": False, "norm": None}
             chain[position] = dataclasses.replace(chain[position], **changes)
-    return "+".join(settings.short_spec(shape) for settings in chain)
+    keys = [axis.key for axis in values]
+    return "+".join(settings.short_spec(shape, keep=keys) for settings in chain)
 
 
 def expand(
@@ -70,7 +71,7 @@ def expand(
     shape: Shape,
 ) -> list[str]:
     """Each spec along each of its axes in turn, or along all of them at once if `crossed`."""
-    expanded = []
+    expanded: dict[tuple[Settings, ...], str] = {}
     for spec in specs:
         own = [axis for axis in axes_of(side, [spec], shape) if sweep.get(axis)]
         if crossed or not own:
@@ -78,8 +79,10 @@ def expand(
             points = [dict(zip(own, values, strict=True)) for values in grid]
         else:
             points = [{axis: value} for axis in own for value in sweep[axis]]
-        expanded += [moved(spec, side, point, shape) for point in points]
-    return list(dict.fromkeys(expanded))
+        for point in points:
+            name = moved(spec, side, point, shape)
+            expanded.setdefault(tuple(methods(side, name, shape)), name)
+    return list(expanded.values())
 
 
 def family(axes: Sequence[Axis], side: str, spec: str, shape: Shape) -> str:

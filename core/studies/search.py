@@ -274,4 +274,4 @@ def _propose(trial: "optuna.Trial", names: Sequence[str], shape: Shape) -> str:
         key: each.stops[trial.suggest_int(f"{name}.{key}", 0, len(each.stops) - 1)]
         for key, each in _dimensions(name, shape).items()
     }
-    return known_defenses()[name].create(shape, **values).short_spec(shape)
+    return known_defenses()[name].create(shape, **values).short_spec(shape, keep=values)

@@ -1,32 +1,49 @@
-"""What all Plotly charts share. Figures are plain dicts, which cost far less to build."""
+"""What all charts share. They are plain Plotly dicts, which cost far less to build than its objects."""
 
-from collections.abc import Sequence
+import functools
+import re
+from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
 import streamlit as st
 
+from . import palette
+from .print_figure import print_figure
+
 Figure = dict[str, Any]
 Trace = dict[str, Any]
 
 
+def as_text(text: str) -> str:
+    """Plotly reads a little HTML, and TeX between dollar signs."""
+    return escape(text, quote=False).replace("$", "&#36;")
+
+
 def line(
     name: str,
-    x: Sequence[Any],
-    y: Sequence[float],
+    x: Iterable[Any],
+    y: Iterable[float],
     colour: str,
     dash: str = "solid",
     symbol: str = "circle",
+    **more: Any,
 ) -> Trace:
     return {
         "type": "scatter",
         "mode": "lines+markers",
-        "name": escape(name, quote=False),
+        "name": as_text(name),
         "x": list(x),
         "y": list(y),
         "line": {"color": colour, "dash": dash},
-        "marker": {"symbol": symbol, "size": 7},
+        "marker": {"symbol": symbol, "size": 8, "color": colour},
+        **more,
     }
+
+
+def error_bars(value: Any, low: Any, high: Any, colour: str) -> dict[str, Any]:
+    above, below = (list(each.fillna(0).clip(lower=0)) for each in (high - value, value - low))
+    return {"array": above, "arrayminus": below, "color": colour, "thickness": 0.7, "width": 2}
 
 
 def figure(
@@ -35,23 +52,35 @@ def figure(
     x_title: str,
     y_title: str,
     *,
+    subtitle: str = "",
     share: bool = True,
     height: int = 300,
+    **x_axis: Any,
 ) -> Figure:
-    """With `share`, the vertical axis runs from 0 to 100%."""
+    """With `share`, the vertical axis runs from 0 to 100%. The height grows with the legend."""
     y_axis = {"tickformat": ".0%", "range": [-0.03, 1.03]} if share else {"rangemode": "tozero"}
+    entries = sum(bool(each.get("name")) and each.get("showlegend", True) for each in traces)
+    heading = {
+        "text": as_text(title),
+        "font": {"size": 15},
+        "y": 1,
+        "yanchor": "top",
+        "pad": {"t": 10},
+    }
     layout = {
-        "title": {
-            "text": escape(title, quote=False),
-            "font": {"size": 15},
-            "y": 0.98,
-            "yanchor": "top",
+        "title": heading | {"subtitle": {"text": as_text(subtitle), "font": {"size": 12}}},
+        "xaxis": {"title": {"text": as_text(x_title)}, **x_axis},
+        "yaxis": {"title": {"text": as_text(y_title)}, **y_axis},
+        "showlegend": entries > 0,
+        "legend": {
+            "orientation": "h",
+            "y": 0,
+            "yref": "container",
+            "yanchor": "bottom",
+            "maxheight": 0.45,
         },
-        "xaxis": {"title": {"text": escape(x_title, quote=False)}},
-        "yaxis": {"title": {"text": escape(y_title, quote=False)}, **y_axis},
-        "legend": {"orientation": "h", "y": 0, "yref": "container", "yanchor": "bottom"},
-        "margin": {"l": 10, "r": 10, "t": 36, "b": 10},
-        "height": height,
+        "margin": {"l": 10, "r": 10, "t": 68 if subtitle else 40, "b": 10},
+        "height": height + (20 * min(entries, 12) if subtitle else 0),
     }
     return {"data": list(traces), "layout": layout}
 
@@ -59,12 +88,31 @@ def figure(
 def mark_x(chart: Figure, x: float) -> Figure:
     """Add a vertical line at the current setting."""
     rule = {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1}
-    chart["layout"]["shapes"] = [rule | {"line": {"color": "#8a9199", "width": 1, "dash": "dot"}}]
+    chart["layout"]["shapes"] = [
+        rule | {"line": {"color": palette.NEUTRAL, "width": 1, "dash": "dot"}}
+    ]
     return chart
 
 
 def show_chart(chart: Figure, key: str, **options: Any) -> Any:
     title = chart["layout"]["title"]["text"]
-    export = {"format": "png", "scale": 3, "filename": key}
-    config = {"displaylogo": False, "toImageButtonOptions": export}
-    return st.plotly_chart(chart, key=key, config=config, alt=title, **options)
+    return st.plotly_chart(chart, key=key, config={"displayModeBar": False}, alt=title, **options)
+
+
+def show_figure(chart: Figure, key: str, **options: Any) -> Any:
+    """A chart that can be downloaded for a paper."""
+    event = show_chart(chart, key, **options)
+    name = re.sub(r"\W+", "-", key.lower()).strip("-")
+    with st.container(horizontal=True, horizontal_alignment="right"):
+        for suffix, mime in (("svg", "image/svg+xml"), ("png", "image/png")):
+            st.download_button(
+                suffix.upper(),
+                functools.partial(print_figure, chart, suffix),
+                f"{name}.{suffix}",
+                mime,
+                key=f"{key}-{suffix}",
+                on_click="ignore",
+                type="tertiary",
+                icon=":material/download:",
+            )
+    return event

@@ -18,6 +18,7 @@ from core.specs import Parameter, Settings, Value
 
 from .waiting import computed
 
+THREAT_HELP = "\n\n".join(f"**{THREAT_TITLES[name]}**: {text}." for name, text in THREATS.items())
 _BUDGET_NAMES = {"linf": "L∞", "l2": "L2", "relative": "Relative", "minimal": "Minimal"}
 _LINKED: dict[str, Any] = {"bind": "query-params"}
 
@@ -40,14 +41,14 @@ def _with_current(key: str, options: list[str]) -> list[str]:
     return options if current in (None, *options) else [*options, current]
 
 
-def threat_control(key: str = "threat") -> str:
+def threat_control() -> str:
     return st.selectbox(
         "What the attacker knows",
         list(THREATS),
         index=1,
         format_func=THREAT_TITLES.__getitem__,
-        help="\n\n".join(f"**{THREAT_TITLES[name]}**: {text}." for name, text in THREATS.items()),
-        key=key,
+        help=THREAT_HELP,
+        key="threat",
         **_LINKED,
     )
 
@@ -93,29 +94,29 @@ def _controls(
     return {key: parameter_control(f"{prefix}{kind.name}.{key}", declared[key]) for key in keys}
 
 
-def attack_controls(classifier: Classifier, prefix: str = "") -> AttackSettings:
+def attack_controls(classifier: Classifier) -> AttackSettings:
     shape = classifier.framing.shape
-    kind = ATTACKS[_method_control("Attack", f"{prefix}attack", ATTACKS)]
-    values = _budget_controls(prefix, kind, shape) if issubclass(kind, Budgeted) else {}
+    kind = ATTACKS[_method_control("Attack", "attack", ATTACKS)]
+    values = budget_controls(kind, shape) if issubclass(kind, Budgeted) else {}
     further = [key for key, declared in kind.parameters().items() if declared.advanced]
     if values.get("minimal") is False:
         further.remove("norm")
     if further:
         with st.expander("More attack settings", type="compact"):
-            values |= _controls(prefix, kind, shape, [key for key in further if key != "target"])
+            values |= _controls("", kind, shape, [key for key in further if key != "target"])
             if "target" in further:
                 values["target"] = class_control(
                     "Target class",
                     classifier.classes,
                     index=None,
                     placeholder="Any wrong class",
-                    key=f"{prefix}target",
+                    key="target",
                     **_LINKED,
                 )
     return kind.create(shape, **values)
 
 
-def _budget_controls(prefix: str, kind: type[Budgeted], shape: Shape) -> dict[str, Value]:
+def budget_controls(kind: type[Budgeted], shape: Shape) -> dict[str, Value]:
     declared = kind.parameters(shape)
     minimal_by_default = kind.create().is_minimal
     keys = [*BUDGET_KEYS, *["minimal"] * (minimal_by_default or "minimal" in declared)]
@@ -127,35 +128,33 @@ def _budget_controls(prefix: str, kind: type[Budgeted], shape: Shape) -> dict[st
         format_func=_BUDGET_NAMES.__getitem__,
         label_visibility="collapsed",
         width="stretch",
-        key=f"{prefix}{kind.name}.budget",
+        key=f"{kind.name}.budget",
         **_LINKED,
     )
     values: dict[str, Value] = {"minimal": key == "minimal"} if "minimal" in declared else {}
     if key == "minimal":
         st.caption("The smallest change that still fools the classifier once saved in 8 bits.")
     else:
-        values[key] = parameter_control(f"{prefix}{key}", declared[key], usual_budgets(shape)[key])
+        values[key] = parameter_control(key, declared[key], usual_budgets(shape)[key])
     return values
 
 
-def defense_controls(shape: Shape, prefix: str = "") -> Chain:
+def defense_controls(shape: Shape) -> Chain:
     defenses = known_defenses()
-    kind = defenses[_method_control("Defense", f"{prefix}defense", defenses)]
+    kind = defenses[_method_control("Defense", "defense", defenses)]
     declared = kind.parameters()
-    values = _controls(prefix, kind, shape, [key for key in declared if not declared[key].advanced])
+    values = _controls("", kind, shape, [key for key in declared if not declared[key].advanced])
     with st.expander("More defense settings", type="compact"):
-        values |= _controls(
-            prefix, kind, shape, [key for key in declared if declared[key].advanced]
-        )
-        followers = _follower_controls(prefix, shape)
+        values |= _controls("", kind, shape, [key for key in declared if declared[key].advanced])
+        followers = _follower_controls(shape)
     return (kind.create(shape, **values), *followers)
 
 
-def _follower_controls(prefix: str, shape: Shape) -> list[DefenseSettings]:
+def _follower_controls(shape: Shape) -> list[DefenseSettings]:
     defenses = known_defenses()
     followers = []
     for position in range(1, MAX_CHAIN):
-        key = f"{prefix}then{position}"
+        key = f"then{position}"
         kind = defenses[_method_control("Followed by", key, defenses, default="none")]
         if kind.name == "none":
             break
@@ -183,22 +182,22 @@ def _set_values(prefix: str, settings: Settings, keys: Iterable[str]) -> None:
         st.session_state[f"{prefix}{settings.name}.{key}"] = "auto" if value is None else value
 
 
-def set_attack(settings: AttackSettings, prefix: str = "") -> None:
+def set_attack(settings: AttackSettings) -> None:
     """Move the controls to these settings. Call it from a callback, or before drawing them."""
-    st.session_state[f"{prefix}attack"] = settings.name
-    st.session_state[f"{prefix}target"] = getattr(settings, "target", None)
-    st.session_state[f"{prefix}{settings.name}.budget"] = (settings.budget or ["minimal"])[0]
+    st.session_state["attack"] = settings.name
+    st.session_state["target"] = getattr(settings, "target", None)
+    st.session_state[f"{settings.name}.budget"] = (settings.budget or ["minimal"])[0]
     if settings.budget:
-        st.session_state[f"{prefix}{settings.budget[0]}"] = settings.budget[1]
+        st.session_state[settings.budget[0]] = settings.budget[1]
     declared = settings.parameters()
-    _set_values(prefix, settings, [k for k in declared if declared[k].advanced and k != "target"])
+    _set_values("", settings, [k for k in declared if declared[k].advanced and k != "target"])
 
 
-def set_defense(chain: Sequence[DefenseSettings], prefix: str = "") -> None:
+def set_defense(chain: Sequence[DefenseSettings]) -> None:
     """Move the controls to this chain. Call it from a callback, or before drawing them."""
-    st.session_state[f"{prefix}defense"] = chain[0].name
-    _set_values(prefix, chain[0], chain[0].parameters())
-    st.session_state[f"{prefix}then{len(chain)}"] = "none"
+    st.session_state["defense"] = chain[0].name
+    _set_values("", chain[0], chain[0].parameters())
+    st.session_state[f"then{len(chain)}"] = "none"
     for position, settings in enumerate(chain[1:], start=1):
-        st.session_state[f"{prefix}then{position}"] = settings.name
-        _set_values(f"{prefix}then{position}.", settings, settings.parameters())
+        st.session_state[f"then{position}"] = settings.name
+        _set_values(f"then{position}.", settings, settings.parameters())

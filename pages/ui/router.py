@@ -1,13 +1,12 @@
 """Which pages there are, and what all of them share."""
 
 import importlib
+from collections.abc import Callable
 from pathlib import Path
 
 import streamlit as st
 
-from core import InputError
-
-from .text import plain
+from .text import errors_shown
 
 _PAGES = Path(__file__).resolve().parents[1]
 ASSETS = _PAGES.parent / "assets"
@@ -24,6 +23,12 @@ def page(name: str) -> st.Page:
     )
 
 
+def go_to(name: str, arrive: Callable[[], None]) -> None:
+    """Change page, and call `arrive` there before any control is drawn."""
+    st.session_state["_arrive"] = arrive
+    st.switch_page(page(name))
+
+
 def run() -> None:
     """Draw the page that the URL names. Every page file calls this when Streamlit runs it directly."""
     st.set_page_config(page_icon=ASSETS / "icon.svg", layout="wide", initial_sidebar_state=340)
@@ -34,8 +39,6 @@ def run() -> None:
     with st.spinner("Starting DefenseLab…"):
         module = importlib.import_module(f"pages.{chosen.title.lower()}")
         from .waiting import page_run
-    with page_run():
-        try:
-            module.render()
-        except InputError as error:
-            st.error(plain(str(error)), icon=":material/error:")
+    with page_run(), errors_shown(st):
+        st.session_state.pop("_arrive", lambda: None)()
+        module.render()

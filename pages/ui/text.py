@@ -1,6 +1,14 @@
 """Keeping users' text as text."""
 
+import contextlib
 import re
+from collections.abc import Iterator
+from html import escape
+from typing import Any
+
+import streamlit as st
+
+from core import InputError
 
 
 def plain(text: str) -> str:
@@ -8,3 +16,19 @@ def plain(text: str) -> str:
     escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(text.split()))
     # Links, emoji and icons are found after escapes are undone, so break their patterns too.
     return re.sub(r"(?<=\\[:@])(?=\S)|(?<=www)(?=\\\.)", "\u2060", escaped)
+
+
+def banner(headline: str, sentence: str, colour: str) -> None:
+    st.html(
+        f'<p class="verdict" role="status" style="--colour:{colour}">'
+        f"<b>{escape(headline)}.</b> {escape(sentence)}</p>"
+    )
+
+
+@contextlib.contextmanager
+def errors_shown(place: Any) -> Iterator[None]:
+    """Show bad input as a message in `place`, which is `st` or a container, and go on."""
+    try:
+        yield
+    except InputError as error:
+        place.error(plain(str(error)), icon=":material/error:")

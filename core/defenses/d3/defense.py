@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from ...device import require_memory
-from ...errors import InputError
-from ...pixels import Shape
+from ...pixels import Shape, with_gradient_of
 from ...specs import parameter
 from ..base import Call, DefenseSettings, Reconstruction, Sources, Stage
 from .dictionary import Learner, Recipe, channel_means
@@ -24,6 +23,7 @@ class D3(DefenseSettings):
     summary = "Rebuilds every small patch from a few pieces of clean photos."
     main_parameter = "sparsity"
     learns = True
+    gradient = "both"
     position = 0
 
     sparsity: int = parameter(
@@ -132,11 +132,6 @@ class D3Stage(Stage):
 
     def reconstruct(self, images: Tensor, call: Call) -> Reconstruction:
         count, channels, height, width = images.shape
-        if channels != len(self._mean):
-            raise InputError(
-                f"This D3 dictionary was learned for images with {len(self._mean)} channels, not "
-                f"{channels}. Convert the images, or build it with a model that takes them."
-            )
         grid = PatchGrid(height, width, self.settings.patch, self.settings.stride)
         values = len(grid) * channels * self.settings.patch**2
         require_memory(4 * 4 * values, f"D3 on a {width}×{height} image")
@@ -170,7 +165,14 @@ class D3Stage(Stage):
             step = (self.key, settings.stride, settings.shared, first_image, number)
             return call.shared.once(step, lambda: level.best(residuals))
 
-        choosers = [functools.partial(choose, number) for number in range(settings.sparsity)]
+        def choose_with_gradient(number: int, residuals: Tensor) -> Choice:
+            """While the choice of atoms stays the same, D3 is linear."""
+            index, coefficient = choose(number, residuals.detach())
+            product = (residuals * self.levels[number].atoms[index]).sum(1)
+            return index, with_gradient_of(coefficient, product)
+
+        chooser = choose_with_gradient if patches.requires_grad else choose
+        choosers = [functools.partial(chooser, number) for number in range(settings.sparsity)]
         if not settings.keep_mean:
             return matching_pursuit(patches, self.dictionaries, choosers)
         means = channel_means(patches, len(self._mean))

@@ -9,19 +9,10 @@ from core.data.images import to_png
 from core.evaluation.trial import View
 from core.models.classes import Classes
 
-from .verdict import Verdict
-
 
 def show_image(image: Tensor, alt: str, caption: str | None = None) -> None:
     # Streamlit would otherwise re-encode the picture as JPEG, and most of an attack would be lost.
     st.image(to_png(image), caption, width="stretch", output_format="PNG", alt=alt)
-
-
-def verdict_banner(verdict: Verdict, colour: str) -> None:
-    st.html(
-        f'<p class="verdict" role="status" style="--colour:{colour}">'
-        f"<b>{escape(verdict.headline)}.</b> {escape(verdict.sentence)}</p>"
-    )
 
 
 def image_panel(

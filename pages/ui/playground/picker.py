@@ -15,7 +15,7 @@ from core.data.images import decode
 from core.digest import digest
 from core.models.classes import IMAGENET, imagenet_classes
 
-from .text import plain
+from ..text import plain
 
 OPENING_PHOTO = 13  # Every paper setting recovers this one by a wide margin.
 _MAX_UPLOADS = 60
@@ -29,7 +29,7 @@ class Picture:
     key: str
     thumbnail: str  # A data URL.
     label: int | None = None
-    task: str = ""  # Whose classes `label` counts.
+    task: str = ""  # The task, or the model, whose classes `label` counts.
     train_data: str | None = None  # What defenses learned from, in the run that it came from.
 
 

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from core.specs import Parameter
 
-from . import palette
-from .charts import figure, line, mark_x, show_chart
+from .. import palette
+from ..charts import figure, line, mark_x, show_chart
 from .scene import Scene, Shown
 
 _POINTS = 10

@@ -15,8 +15,8 @@ from core.evaluation.trial import Trial, View, classify, run_trial
 from core.models.classifier import Classifier
 from core.progress import Progress
 
+from ..waiting import computed
 from .picker import Picture
-from .waiting import computed
 
 
 @dataclass(frozen=True)

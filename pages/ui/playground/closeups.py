@@ -16,7 +16,7 @@ from core.evaluation.metrics import TILE
 from core.evaluation.trial import Trial
 from core.pixels import l2_norms
 
-from . import palette
+from .. import palette
 from .panels import show_image
 
 _NAMES = ("Noise added, v", "Noise that survived, T(x+v) − T(x)", "Detail removed, x − T(x)")

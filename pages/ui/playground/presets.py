@@ -6,7 +6,7 @@ from core.attacks import parse_attack
 from core.defenses import parse_defense
 from core.pixels import Shape
 
-from .controls import set_attack, set_defense
+from ..controls import set_attack, set_defense
 
 _DEFENSES = {
     "D3, most defensive: κ 4, η 10,000": "d3:sparsity=4,atoms=10000,patch=16",

@@ -1,0 +1,115 @@
+"""An audit's findings on the page."""
+
+import pandas as pd
+import streamlit as st
+
+from core.attacks import parse_attack
+from core.evaluation.readable import attack_title
+from core.evaluation.summary import share_text
+from core.studies.audit import BUDGET_FACTORS, HEADLINES, Audit
+from core.studies.checks import FAILED, INCONCLUSIVE, PASSED, ROLE_TITLES, WITHIN_BUDGET
+
+from . import palette
+from .charts import Figure, error_bars, figure, line, show_figure
+from .text import banner, plain
+
+_MARKS = {PASSED: "✓ Passed", FAILED: "✗ Failed", INCONCLUSIVE: "? Inconclusive"}
+
+
+def audit_report(audit: Audit, finished: bool) -> None:
+    _headline(audit, finished)
+    side_by_side, by_budget = st.columns(2)
+    with side_by_side:
+        show_figure(_threat_bars(audit), "accuracy by threat")
+    with by_budget:
+        show_figure(_budget_curve(audit), "accuracy by budget")
+
+    st.markdown(
+        "**Is the attack strong enough to believe?** A failed check means that it is not, so the figures above are too high."
+    )
+    for pair in zip(audit.checks[::2], audit.checks[1::2], strict=True):
+        for column, check in zip(st.columns(2, border=True), pair, strict=True):
+            mark = _MARKS[check.status]
+            column.markdown(
+                f"**{mark}: {check.title}**  \n{plain(check.sentence)}  \n:small[:gray[{plain(check.evidence)}]]"
+            )
+
+    st.markdown("**The worst case per image**, over every attack within the budget")
+    st.dataframe(_per_image(audit), height=min(420, 38 + 35 * len(audit.per_image)))
+
+
+def _attack(audit: Audit) -> str:
+    return attack_title(parse_attack(str(audit.accuracies["attack"]["white"])))
+
+
+def _headline(audit: Audit, finished: bool) -> None:
+    count, score = len(audit.per_image), audit.rows["score"].iloc[0]
+    clean, worst = (
+        share_text(audit.per_image[role].sum(), count) for role in ("clean", "worst_case")
+    )
+    failed = sum(check.status == FAILED for check in audit.checks)
+    caveat = (
+        f"{failed} of the checks failed, so the true figure is likely lower."
+        if failed
+        else "A stronger attack can only lower this."
+    )
+    banner(
+        f"Worst case{'' if finished else ' so far'}: {worst}",
+        f"That is the {score} of {audit.rows['defense'].iloc[0]} on {count} images when each meets its worst "
+        f"attack within the budget of {_attack(audit)}, white box; clean, it is {clean}. {caveat}",
+        palette.ADAPTIVE,
+    )
+
+
+def _chart(
+    audit: Audit, title: str, trace: dict[str, object], x_title: str, **x_axis: object
+) -> Figure:
+    score = audit.rows["score"].iloc[0].capitalize()
+    subtitle = f"{_attack(audit)}; {len(audit.per_image)} images, 95% intervals"
+    return figure(f"{score} {title}", [trace], x_title, score, subtitle=subtitle, **x_axis)  # type: ignore[arg-type]
+
+
+def _threat_bars(audit: Audit) -> Figure:
+    titles = {role: title for role, title in HEADLINES.items() if role in audit.per_image} | {
+        "worst_case": "Worst case"
+    }
+    shown = audit.accuracies.loc[list(titles)]
+    colours = [
+        palette.condition_colour(*case)
+        for case in shown[["attack", "threat"]].fillna("white").to_numpy()
+    ]
+    trace = {
+        "type": "bar",
+        "x": [
+            f"{title}<br>{share:.0%}"
+            for title, share in zip(titles.values(), shown["accuracy"], strict=True)
+        ],
+        "y": list(shown["accuracy"]),
+        "marker": {"color": colours},
+        "error_y": error_bars(shown["accuracy"], shown["low"], shown["high"], palette.NEUTRAL)
+        | {"thickness": 1.5},
+    }
+    return _chart(audit, "by what the attacker knows", trace, "")
+
+
+def _budget_curve(audit: Audit) -> Figure:
+    shown = audit.accuracies.loc[
+        [role for role in ("clean", *BUDGET_FACTORS, "unbounded") if role in audit.per_image]
+    ]
+    budgets = ["0"]
+    for spec in shown["attack"][1:-1]:
+        attack = parse_attack(spec)
+        assert attack.budget
+        declared = attack.parameters()[attack.budget[0]]
+        budgets.append(declared.format(attack.budget[1]))
+    bars = error_bars(shown["accuracy"], shown["low"], shown["high"], palette.ADAPTIVE)
+    trace = line("", [*budgets, "no bound"], shown["accuracy"], palette.ADAPTIVE, error_y=bars)
+    return _chart(audit, "against budget, white box", trace, declared.title, type="category")
+
+
+def _per_image(audit: Audit) -> pd.DataFrame:
+    def mark(share: float) -> str:
+        return "✓" if share == 1 else "✗" if share == 0 else f"{share:.0%}"
+
+    roles = ["worst_case", *(role for role in reversed(WITHIN_BUDGET) if role in audit.per_image)]
+    return audit.per_image[roles].map(mark).rename(columns=ROLE_TITLES)

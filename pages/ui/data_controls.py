@@ -1,0 +1,75 @@
+"""Choosing the images to test on, and those to learn from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import streamlit as st
+
+from core import InputError
+from core.data.downloads import DOWNLOADS
+from core.data.uploads import store_upload
+
+_UPLOAD, _PATH = "Upload", "Folder or zip on this computer"
+_SETS = {"Gallery (20 photos)": "gallery"} | {title: name for name, title in DOWNLOADS.items()}
+_LAYOUT = "A folder for each class, or a labels.csv with the columns file and label, or no labels."
+
+
+@dataclass(frozen=True)
+class Source:
+    """Images as chosen. Uploads are stored only when a run starts."""
+
+    title: str
+    source: str | None = None
+    files: list[Any] | None = None
+
+    def resolve(self) -> str | None:
+        if self.files is not None:
+            return store_upload([(file.name, file.getvalue()) for file in self.files])
+        if self.source == "":
+            raise InputError("Type the path of a folder or a zip file.")
+        return self.source
+
+
+def _source_control(label: str, key: str, named: dict[str, str | None], help: str) -> Source:
+    kind = st.selectbox(label, [*named, _UPLOAD, _PATH], help=help, key=key, bind="query-params")
+    if kind == _UPLOAD:
+        files = st.file_uploader(
+            "Images, with or without a labels.csv; or one zip",
+            accept_multiple_files=True,
+            key=f"{key}.files",
+        )
+        return Source("uploads", files=list(files))
+    if kind == _PATH:
+        typed = st.text_input("Path", help=_LAYOUT, key=f"{key}.path", persist_state="session")
+        path = typed.strip().strip("\"'")  # File managers copy paths in quotes.
+        return Source(path.replace("\\", "/").rstrip("/").rpartition("/")[2], path)
+    return Source(kind.split(" (")[0], named[kind])
+
+
+def data_control() -> Source:
+    help = f"{_LAYOUT} Imagenette, MNIST and CIFAR-10 are downloaded on first use."
+    return _source_control("Images", "data", dict(_SETS), help)
+
+
+def limit_control() -> int:
+    help = "A seeded sample from the whole set."
+    return int(
+        st.number_input(
+            "Most images to test", 1, 10**7, 100, help=help, key="limit", bind="query-params"
+        )
+    )
+
+
+def further_controls() -> tuple[Source, dict[str, Any]]:
+    """The training images, and the rest of a plan's options."""
+    with st.expander("Training images, labels and seed", type="compact"):
+        help = "What dictionaries and universal attacks learn from. Those images are never tested."
+        training = _source_control("Learn from", "train", {"Built-in photos": None}, help)
+        ignore = st.toggle(
+            "Ignore the labels",
+            help="Score agreement with the clean prediction instead.",
+            key="ignore_labels",
+            bind="query-params",
+        )
+        seed = st.number_input("Seed", 0, 2**31, 0, key="seed", bind="query-params")
+    return training, {"seed": seed, "ignore_labels": ignore}

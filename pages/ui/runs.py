@@ -1,0 +1,171 @@
+"""Saved runs on a page: choosing one, watching it, and managing it."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import pandas as pd
+import streamlit as st
+
+from core.evaluation.plan import Plan
+from core.evaluation.rows import as_csv, as_frame
+from core.evaluation.summary import Summary, label_warning
+from core.storage.memory import Recent
+from core.storage.runs import Json, Run, RunStore
+from core.studies.command import repeat_command
+from core.studies.jobs import jobs
+from core.studies.running import delete_run, open_run, saved_frames
+
+from .text import errors_shown, plain
+
+_PAGE_OF_KIND = {"sweep": "run", "search": "run", "audit": "audit"}
+
+
+def start_run(name: str, kind: str, plan: Plan, options: Json | None = None) -> Run:
+    """Start the run, or go on with the same one, and make it the one that its page shows."""
+    store = RunStore()
+    run = open_run(store, name, kind, plan, options)
+    if run.status != "done":
+        jobs.start(store, run)
+    st.session_state[f"show.{_PAGE_OF_KIND[kind]}"] = run.id
+    return run
+
+
+def run_title(run: Run) -> str:
+    return f"{run.name} · {run.id}"
+
+
+def run_chooser(key: str, runs: Sequence[Run]) -> Run:
+    """The run that was just started, else the one in the URL, else the newest."""
+    by_id = {run.id: run for run in runs}
+    linked = st.query_params.get(key, "")
+    previous = st.session_state.get(f"chosen.{key}", int(linked) if linked.isdecimal() else None)
+    wanted = st.session_state.pop(f"show.{key}", previous)
+    if wanted != previous or wanted not in by_id or f"chosen.{key}" not in st.session_state:
+        st.session_state[f"chosen.{key}"] = wanted if wanted in by_id else runs[0].id
+    chosen = st.selectbox(
+        "Saved run",
+        list(by_id),
+        format_func=lambda number: run_title(by_id[number]),
+        label_visibility="collapsed",
+        key=f"chosen.{key}",
+        persist_state="session",
+    )
+    if linked != str(chosen):
+        st.query_params[key] = str(chosen)
+    return by_id[chosen]
+
+
+def run_actions(run: Run) -> None:
+    store = RunStore()
+    with st.popover("Export", icon=":material/download:"):
+        st.download_button(
+            "Rows as CSV",
+            lambda: "".join(
+                as_csv(rows, not page) for page, rows in enumerate(saved_frames(store, run))
+            ),
+            "rows.csv",
+            "text/csv",
+            on_click="ignore",
+        )
+        st.caption("The command that repeats this run:")
+        st.code(repeat_command(run), "bash", wrap_lines=True)
+        versions = ", ".join(" ".join(pair) for pair in run.details["versions"].items())
+        created = datetime.fromisoformat(run.created).astimezone().strftime("%Y-%m-%d %H:%M")
+        digest = run.details.get("data_digest", "known when the run ends")
+        st.caption(plain(f"Started {created} with {versions}. Data digest: {digest}."))
+    with st.popover("Manage", icon=":material/edit:"):
+        key = f"name.{run.id}"
+        st.text_input(
+            "Name",
+            run.name,
+            max_chars=120,
+            key=key,
+            on_change=lambda: store.update(run.id, name=st.session_state[key].strip() or None),
+        )
+        sure = st.checkbox("Delete this run and its rows for good", key=f"sure.{run.id}")
+        if st.button("Delete", disabled=not sure, icon=":material/delete:"):
+            jobs.cancel(store, run)
+            delete_run(store, run)
+            st.rerun()
+
+
+def watch(run: Run, draw: Callable[[Run], None]) -> None:
+    """Draw the run's state and its results, and keep both current while it is being worked on."""
+    store = RunStore()
+    was_active = jobs.find(store, run) is not None
+
+    def refreshed(seconds: int, show: Callable[[Run], None]) -> None:
+        @st.fragment(run_every=seconds if was_active else None)
+        def part() -> None:
+            if was_active and not jobs.find(store, run):
+                st.rerun()
+            with errors_shown(st):
+                show(store.get(run.id))
+
+        part()
+
+    refreshed(1, lambda current: _state(store, current))
+    # Charts take processor time from the run itself, so they follow at a slower pace.
+    refreshed(6, draw)
+
+
+def is_first_visit(page: str) -> bool:
+    """True once for a visitor, so that a run they delete does not start itself again."""
+    is_first = f"visited.{page}" not in st.session_state
+    st.session_state[f"visited.{page}"] = True
+    return is_first
+
+
+def _state(store: RunStore, run: Run) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        if job := jobs.find(store, run):
+            left = job.seconds_left
+            estimate = "Estimating the time" if left is None else f"About {_duration(left)} left"
+            st.progress(job.done, plain(f"{estimate}. {job.message}"))
+            if st.button("Cancel"):
+                jobs.cancel(store, run)
+                st.rerun()
+        elif run.status != "done":
+            if run.status == "failed":
+                st.error(plain(run.details["error"]), icon=":material/error:")
+            else:
+                st.info("This run stopped before its end. What it measured is kept.")
+            if st.button("Resume"):
+                jobs.start(store, run)
+                st.rerun()
+    for note in run.details.get("notes", ()):
+        st.info(plain(note))
+    if warning := label_warning(summary_of(run)):
+        st.warning(warning)
+    if left_out := run.details.get("left_out"):
+        with st.expander(f"Images left out of the count: {len(left_out)}", type="compact"):
+            st.dataframe({"Why": list(left_out.values())})
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(5, 5 * round(seconds / 5))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@dataclass
+class _Followed:
+    summary: Summary = field(default_factory=Summary)
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    mark: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_followed = Recent[_Followed](limit=30)
+
+
+def summary_of(run: Run) -> pd.DataFrame:
+    """The run's summary so far, with a column `run`. Only new rows are read."""
+    store = RunStore()
+    followed = _followed.get((store.path, run.id, run.created), _Followed)
+    with followed.lock:
+        for mark, rows in store.pages(run.id, followed.mark):
+            followed.table, followed.mark = followed.summary.add(as_frame(rows)).table(), mark
+        return followed.table.assign(run=run_title(run))

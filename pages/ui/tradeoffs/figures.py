@@ -1,0 +1,291 @@
+"""The figures of a sweep, from its summary. Functions here return charts and draw nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from core.attacks import parse_attack
+from core.attacks.threats import THREAT_TITLES
+from core.evaluation.readable import attack_title, with_interval
+from core.evaluation.summary import pareto_front
+from core.pixels import Shape
+from core.specs import Parameter
+from core.studies.axes import Axis, along
+
+from .. import palette
+from ..charts import Figure, Trace, as_text, error_bars, figure, line
+
+
+@dataclass(frozen=True)
+class Metric:
+    column: str
+    unit: str
+    pattern: str
+    clean: bool  # Whether it is shown for clean images, and for attacked ones.
+    attacked: bool
+    colour: str | None = None
+
+
+METRICS = {
+    "Accuracy": Metric("accuracy", "Share of images right", ".0%", True, True),
+    "Matching rate": Metric(
+        "matching_rate", "Share of patches unmoved", ".0%", False, True, palette.MATCHING
+    ),
+    "Reconstruction error": Metric(
+        "reconstruction_error", "‖x − T(x)‖ / ‖x‖", ".3f", True, False, palette.ERROR
+    ),
+    "Defense ratio": Metric("defense_ratio", "Attacked / clean accuracy", ".2f", False, True),
+    "Time per image": Metric(
+        "seconds", "Seconds in the defense", ".3f", True, False, palette.NEUTRAL
+    ),
+}
+
+
+def condition(attack: str, threat: str) -> str:
+    """Such as "PGD (L∞ 4/255), grey box"."""
+    return (
+        "clean"
+        if attack == "none"
+        else f"{attack_title(parse_attack(attack))}, {THREAT_TITLES[threat].lower()}"
+    )
+
+
+def score_name(table: pd.DataFrame, title: str = "Accuracy") -> str:
+    """Without labels, what is measured is agreement with the clean prediction."""
+    scores = " or ".join(sorted(table["score"].unique()))
+    return title.replace("Accuracy", scores.capitalize()).replace("accuracy", scores)
+
+
+def sample_note(table: pd.DataFrame) -> str:
+    fewest, most = table["images"].min(), table["images"].max()
+    count = f"{most}" if fewest == most else f"{fewest}–{most}"
+    unlabelled = "; agreement is with the clean prediction" * bool(
+        (table["score"] == "agreement").any()
+    )
+    return f"{count} images, 95% intervals{unlabelled}"
+
+
+def _shown(table: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """The cases that have this metric. Clean ones are the same under every threat, so keep one."""
+    is_clean = table["attack_settings"] == "none"
+    clean = table[is_clean].drop_duplicates(["run", "defense_settings"])
+    if metric.clean and not metric.attacked:
+        # These do not depend on the attack, so a run without clean rows has them too.
+        first = table[table["attack_settings"] == table["attack_settings"].iloc[0]]
+        clean = first.drop_duplicates(["run", "defense_settings"]).assign(attack_settings="none")
+        clean = pd.concat([table[is_clean], clean]).drop_duplicates(["run", "defense_settings"])
+    chosen = pd.concat([clean[: len(clean) * metric.clean], table[~is_clean & metric.attacked]])
+    return chosen.dropna(subset=metric.column)
+
+
+def _series_name(group: pd.DataFrame, several_runs: bool) -> str:
+    first = group.iloc[0]
+    state = condition(first["attack_settings"], first["threat"])
+    if group["attack_settings"].nunique() > 1:
+        state = f"{first['attack_family']}, {THREAT_TITLES[first['threat']].lower()}"
+    defense = "no defense" if first["defense_family"] == "none" else first["defense_family"]
+    return f"{defense} · {state}" + f" · {first['run']}" * several_runs
+
+
+def curves(
+    table: pd.DataFrame, axis: Axis, declared: Parameter, title: str, shape: Shape
+) -> Figure | None:
+    metric = METRICS[title]
+    shown = _shown(table, metric)
+    points = along(shown, [axis], shape) if len(shown) else shown
+    if points.empty:
+        return None
+    several_runs, column = table["run"].nunique() > 1, metric.column
+    variants: list[tuple[object, ...]] = []
+    traces = []
+    for (run, attack, defense, threat), group in points.groupby(
+        ["run", "attack_family", "defense_family", "threat"], sort=False
+    ):
+        colour = metric.colour or palette.condition_colour(str(attack), str(threat))
+        variant = (colour, run, attack, defense, threat)
+        variants += [variant] * (variant not in variants)
+        dash = palette.DASHES[
+            [v for v in variants if v[0] == colour].index(variant) % len(palette.DASHES)
+        ]
+        symbol = palette.defense_symbol(str(defense))
+        bars = error_bars(group[column], group[f"{column}_low"], group[f"{column}_high"], colour)
+        hover = {"text": with_interval(group, column, metric.pattern), "hovertemplate": "%{text}"}
+        name = _series_name(group, several_runs)
+        traces.append(
+            line(name, group["x"], group[column], colour, dash, symbol, error_y=bars, **hover)
+        )
+    values = sorted(points["x"].unique())
+    if column == "accuracy" and axis.side == "defense":
+        traces += _undefended(shown[shown["run"].isin(points["run"])], values, several_runs)
+    return figure(
+        score_name(table, title),
+        traces,
+        declared.title,
+        score_name(table, metric.unit),
+        subtitle=sample_note(points),
+        share=metric.pattern == ".0%",
+        **_ticks(values, declared),
+    )
+
+
+def _ticks(values: Sequence[float], declared: Parameter) -> dict[str, Any]:
+    texts = [declared.format(declared.kind(value)) for value in values]
+    is_wide = values[0] > 0 and values[-1] / values[0] >= 30
+    return {"tickvals": list(values), "ticktext": texts, "type": "log" if is_wide else "linear"}
+
+
+def _undefended(table: pd.DataFrame, values: Sequence[float], several_runs: bool) -> list[Trace]:
+    cases = table[table["defense_settings"] == "none"].drop_duplicates(
+        ["run", "attack_settings", "accuracy"]
+    )
+    traces = []
+    for (_, case), text in zip(
+        cases.iterrows(), with_interval(cases, "accuracy", ".0%"), strict=True
+    ):
+        name = f"no defense · {condition(case['attack_settings'], case['threat'])}: {text}"
+        colour = palette.condition_colour(case["attack_settings"], case["threat"])
+        name += f" · {case['run']}" * several_runs
+        traces.append(
+            line(name, (values[0], values[-1]), [case["accuracy"]] * 2, colour, "dot", mode="lines")
+        )
+    return traces
+
+
+def heat_maps(
+    table: pd.DataFrame, axes: dict[Axis, Parameter], title: str, shape: Shape
+) -> list[Figure]:
+    metric, (across, down) = METRICS[title], axes.values()
+    shown = _shown(table, metric)
+    if shown.empty:
+        return []
+    charts = []
+    for _, group in along(shown, list(axes), shape).groupby(
+        ["run", "attack_family", "defense_family", "threat"]
+    ):
+        texts = [
+            text.replace(" ", "<br>")
+            for text in with_interval(group, metric.column, metric.pattern)
+        ]
+        cells = group.assign(text=texts).drop_duplicates(["x", "y"]).pivot(index="y", columns="x")
+        values = cells[metric.column]
+        trace = {
+            "type": "heatmap",
+            "x": _ticks(list(values.columns), across)["ticktext"],
+            "y": _ticks(list(values.index), down)["ticktext"],
+            "z": values.to_numpy().tolist(),
+            "text": cells["text"].to_numpy().tolist(),
+            "texttemplate": "%{text}",
+            "hovertemplate": "%{text}<extra></extra>",
+            "colorscale": "Cividis",
+            "showscale": False,
+        }
+        heading = f"{score_name(table, title)}: {_series_name(group, table['run'].nunique() > 1)}"
+        chart = figure(
+            heading,
+            [trace],
+            across.title,
+            "",
+            subtitle=sample_note(group),
+            height=360,
+            type="category",
+        )
+        chart["layout"]["yaxis"] = {"title": {"text": down.title}, "type": "category"}
+        charts.append(chart)
+    return charts
+
+
+def _by_method(cases: pd.DataFrame, x: str, y: str, colour: str) -> list[Trace]:
+    """Markers with a symbol for each kind of defense. `customdata` is the case's position."""
+    methods = (
+        cases["defense_settings"]
+        .str.replace(r":[^+]*", "", regex=True)
+        .replace("none", "no defense")
+    )
+    traces = []
+    for method, group in cases.groupby(methods, sort=False):
+        hover = [as_text(text) for text in group["description"]]
+        trace = line(
+            str(method),
+            group[x],
+            group[y],
+            colour,
+            symbol=palette.defense_symbol(group["defense_settings"].iloc[0]),
+            mode="markers",
+            text=hover,
+            hovertemplate="%{text}<extra></extra>",
+            customdata=[[position] for position in group.index],
+        )
+        trace["marker"] |= {"size": 11, "opacity": 0.8}
+        traces.append(trace)
+    return traces
+
+
+def described(cases: pd.DataFrame) -> pd.DataFrame:
+    """Attacked cases, each with a line of text that has its name and both accuracies."""
+    names = cases["defense"] + (" · " + cases["run"] if cases["run"].nunique() > 1 else "")
+    clean, attacked = (with_interval(cases, name, ".0%") for name in ("clean_accuracy", "accuracy"))
+    return cases.assign(
+        name=names, description=names + ": clean " + clean + ", attacked " + attacked
+    ).reset_index(drop=True)
+
+
+def pareto(cases: pd.DataFrame) -> Figure:
+    """Cases of one attack and threat, from `described`."""
+    attack, threat = cases["attack_settings"].iloc[0], cases["threat"].iloc[0]
+    colour = palette.condition_colour(attack, threat)
+    front = cases[pareto_front(cases["clean_accuracy"], cases["accuracy"])].sort_values(
+        "clean_accuracy"
+    )
+    bars = {
+        f"error_{name}": error_bars(
+            front[column], front[f"{column}_low"], front[f"{column}_high"], palette.NEUTRAL
+        )
+        for name, column in (("x", "clean_accuracy"), ("y", "accuracy"))
+    }
+    edge = line(
+        "Pareto front",
+        front["clean_accuracy"],
+        front["accuracy"],
+        palette.NEUTRAL,
+        mode="lines",
+        hoverinfo="skip",
+        **bars,
+    )
+    return figure(
+        f"Clean against attacked: {condition(attack, threat)}",
+        [edge, *_by_method(cases, "clean_accuracy", "accuracy", colour)],
+        score_name(cases, "Clean accuracy"),
+        score_name(cases, "Attacked accuracy"),
+        subtitle=sample_note(cases),
+        height=380,
+        tickformat=".0%",
+        range=[-0.03, 1.03],
+    )
+
+
+def proxy_fits(cases: pd.DataFrame) -> dict[str, Figure]:
+    """How well each proxy ranks the defended cases of one attack and threat."""
+    cases = cases[cases["defense_settings"] != "none"].assign(
+        quality=1 - cases["reconstruction_error"]
+    )
+    state = condition(cases["attack_settings"].iloc[0], cases["threat"].iloc[0])
+    pairs = (
+        ("quality", "1 − reconstruction error", "clean_accuracy", "Clean accuracy", palette.ERROR),
+        ("matching_rate", "Matching rate", "defense_ratio", "Defense ratio", palette.MATCHING),
+    )
+    charts = {}
+    for x, x_title, y, y_title, colour in pairs:
+        usable = cases.dropna(subset=[x, y])
+        varies = len(usable) > 2 and usable[x].nunique() > 1 and usable[y].nunique() > 1
+        fit = f"{usable[x].rank().corr(usable[y].rank()):.2f}" if varies else "undefined"
+        charts[x] = figure(
+            f"{x_title} as a predictor: rank correlation {fit}",
+            _by_method(usable, x, y, colour),
+            x_title,
+            score_name(cases, y_title),
+            subtitle=f"{len(usable)} settings on {cases['images'].max()} images; {'clean' if x == 'quality' else state}",
+            share=y != "defense_ratio",
+        )
+    return charts

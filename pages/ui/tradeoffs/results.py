@@ -1,0 +1,219 @@
+"""What a sweep or a search has found so far."""
+
+import itertools
+from collections.abc import Sequence
+
+import pandas as pd
+import streamlit as st
+
+from core.evaluation.plan import Plan
+from core.evaluation.readable import readable, white_box_gap
+from core.pixels import PHOTO, Shape
+from core.storage.runs import Json, Run
+from core.studies.axes import swept_axes
+from core.studies.search import search_findings
+
+from ..charts import Figure, show_figure
+from ..runs import run_title, start_run, summary_of
+from ..text import plain
+from . import figures
+from .examples import examples
+
+
+def sweep_results(run: Run, overlaid: Sequence[Run]) -> None:
+    tables = [table for table in map(summary_of, (run, *overlaid)) if not table.empty]
+    if not tables:
+        st.caption("The curves appear here as soon as the first images are done.")
+        return
+    table, shape = pd.concat(tables, ignore_index=True), tuple(run.details.get("shape", PHOTO))
+    with st.container():
+        if white_box_gap(table):
+            _white_box_offer(run, Plan(**run.plan).changed(threats=(*run.plan["threats"], "white")))
+    tabs = st.tabs(
+        ["Curves", "Pareto front", "Proxy metrics", "Table"],
+        key="view",
+        on_change="rerun",
+        bind="query-params",
+    )
+    views = (
+        lambda: _curves(table, shape),
+        lambda: _pareto(run, table, overlaid),
+        lambda: _proxies(run, table),
+        lambda: _table(table),
+    )
+    for tab, view in zip(tabs, views, strict=True):
+        if tab.open:
+            with tab:
+                view()
+
+
+def _offer(
+    text: str, action: str, name: str, kind: str, plan: Plan, options: Json | None = None
+) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        st.caption(text)
+        if st.button(action):
+            start_run(name, kind, plan, options)
+            st.rerun()
+
+
+def _white_box_offer(run: Run, plan: Plan) -> None:
+    text = "**Not yet measured: an attacker who knows the defense.** Against one, these figures can fall to zero."
+    _offer(text, "Measure the white box", f"{run.name}, with white box", "sweep", plan)
+
+
+def _grid(charts: dict[str, Figure]) -> None:
+    keys = list(charts)
+    for start in range(0, len(keys), 2):
+        for column, key in zip(st.columns(2), keys[start : start + 2], strict=False):
+            with column:
+                show_figure(charts[key], key)
+
+
+def _curves(table: pd.DataFrame, shape: Shape) -> None:
+    axes = swept_axes(table, shape)
+    if not axes:
+        st.caption("No parameter has been swept yet, so here is the table.")
+        _table(table)
+        return
+    titles = st.pills(
+        "Show",
+        list(figures.METRICS),
+        selection_mode="multi",
+        default=["Accuracy", "Matching rate", "Reconstruction error"],
+        label_visibility="collapsed",
+        key="show",
+        bind="query-params",
+    )
+    charts = {}
+    for title in [each for each in figures.METRICS if each in titles]:
+        for pair in itertools.combinations(axes, 2):
+            maps = figures.heat_maps(table, {axis: axes[axis] for axis in pair}, title, shape)
+            charts |= {
+                f"{title} by {pair[0].key} and {pair[1].key} {n}": each
+                for n, each in enumerate(maps, 1)
+            }
+        for axis, declared in axes.items():
+            if chart := figures.curves(table, axis, declared, title, shape):
+                charts[f"{title} by {axis.side} {axis.key}"] = chart
+    _grid(charts)
+
+
+def _attacked_cases(run: Run, table: pd.DataFrame) -> pd.DataFrame | None:
+    """The cases of one attack and threat, which the visitor picks if there are several."""
+    if table["accuracy"].isna().all():
+        text = "A quick sweep has only the proxy metrics, and this view needs accuracy."
+        _offer(
+            text,
+            "Measure accuracy too",
+            f"{run.name}, with accuracy",
+            "sweep",
+            Plan(**run.plan).changed(quick=False),
+        )
+        return None
+    attacked = table[table["attack_settings"] != "none"].dropna(subset="accuracy")
+    groups = {
+        f"{figures.condition(str(attack), str(threat))} · {attack}": group
+        for (attack, threat), group in attacked.groupby(["attack_settings", "threat"], sort=False)
+    }
+    if not groups:
+        st.caption("This view needs attacked images, and there are none yet.")
+        return None
+    chosen = (
+        st.selectbox("Under", list(groups), key="under") if len(groups) > 1 else next(iter(groups))
+    )
+    return figures.described(groups[chosen])
+
+
+def _pareto(run: Run, table: pd.DataFrame, overlaid: Sequence[Run]) -> None:
+    cases = _attacked_cases(run, table)
+    if cases is None:
+        return
+
+    def on_click() -> None:
+        for point in st.session_state["pareto"].selection.points[-1:]:
+            if "customdata" in point:
+                st.session_state["point"] = cases["name"][point["customdata"][0]]
+
+    chart, details = st.columns(2, gap="medium")
+    with chart:
+        show_figure(figures.pareto(cases), "pareto", on_select=on_click, selection_mode="points")
+    with details:
+        name = st.selectbox(
+            "Setting", cases["name"], None, placeholder="Click a point, or choose here", key="point"
+        )
+        for _, case in cases[cases["name"] == name][:1].iterrows():
+            st.markdown(plain(case["description"]))
+            examples(
+                next(each for each in (run, *overlaid) if run_title(each) == case["run"]), case
+            )
+
+
+def _proxies(run: Run, table: pd.DataFrame) -> None:
+    cases = _attacked_cases(run, table)
+    if cases is None or (cases["defense_settings"] == "none").all():
+        return
+    st.caption(
+        "The proxies need no classifier. A correlation near 1 means that they rank these settings as "
+        "accuracy does. D3 is matched on its patches, and other defenses on 16×16 tiles of their output."
+    )
+    _grid(figures.proxy_fits(cases))
+
+
+def _table(table: pd.DataFrame) -> None:
+    text = readable(table)
+    if table["run"].nunique() > 1:
+        text.insert(0, "run", table["run"])
+    st.dataframe(text, hide_index=True, height=min(600, 38 + 35 * len(text)))
+    st.caption("In brackets: 95% intervals.")
+
+
+def search_results(run: Run) -> None:
+    result, options, plan = run.details.get("result"), run.details["options"], Plan(**run.plan)
+    if not result:
+        table = summary_of(run)
+        if not table.empty:
+            st.caption("Settings tried so far. Poor ones are dropped after a few images.")
+            _table(table[table["attack"] != "none"])
+        return
+    headline, *rest = search_findings(result, options["give_up"])
+    st.subheader(plain(headline), anchor=False)
+    for sentence in rest[: len(rest) - result["too_few"]]:
+        st.markdown(plain(sentence))
+    if result["too_few"]:
+        st.warning(plain(rest[-1]))
+        larger, more_time = (
+            plan.changed(data="imagenette", limit=400),
+            {"seconds": max(600, options["seconds"])},
+        )
+        text = "Imagenette has 3,925 labelled test photos, in a 330 MB download. The search takes 10 minutes or more."
+        _offer(
+            text,
+            "Search on Imagenette",
+            "Imagenette: best setting",
+            "search",
+            larger,
+            options | more_time,
+        )
+    if plan.threats != ("white",) and result["winner"] != "none":
+        winner = plan.changed(
+            attacks=("none", *plan.attacks),
+            defenses=("none", result["winner"]),
+            threats=(*plan.threats, "white"),
+            limit=len(result["held_out_images"]),
+        )
+        _white_box_offer(run, winner)
+    trials = (
+        pd.DataFrame(result["trials"])
+        .drop(columns="confidence")
+        .sort_values(["images", "attacked"], ascending=False)
+    )
+    with st.expander("Every setting tried, on the search's own images", type="compact"):
+        st.caption(
+            "These figures chose the winner, so they flatter it. No images means that time ran out."
+        )
+        shares = {
+            name: st.column_config.NumberColumn(format="percent")
+            for name in ("clean", "attacked", "loss")
+        }
+        st.dataframe(trials, hide_index=True, column_config=shares)

@@ -1,0 +1,75 @@
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+from torch import nn
+
+import core
+from core.defenses import known_defenses
+
+from .toys import SHAPE, photo_crops, write_set
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_folders(tmp_path_factory):
+    os.environ["DEFENSELAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["DEFENSELAB_DATA"] = str(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    """Call it to start over with nothing stored."""
+
+    def reset():
+        folder = tmp_path / f"cache{len(list(tmp_path.glob('cache*')))}"
+        folder.mkdir()
+        monkeypatch.setenv("DEFENSELAB_CACHE", str(folder))
+        return folder
+
+    return reset
+
+
+@pytest.fixture
+def own_data(tmp_path, monkeypatch):
+    monkeypatch.setenv("DEFENSELAB_DATA", str(tmp_path / "data"))
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def register(monkeypatch):
+    return lambda kind: monkeypatch.setitem(known_defenses(), kind.name, kind)
+
+
+@pytest.fixture(scope="session")
+def images():
+    return photo_crops()
+
+
+@pytest.fixture(scope="session")
+def model(images):
+    """A small network on 32×32 images that has learned to put image i in class i mod 4."""
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = nn.Sequential(
+            nn.Conv2d(3, 8, 3, 2),
+            nn.ReLU(),
+            nn.Conv2d(8, 8, 3),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(1352, 4),
+        )
+    optimiser = torch.optim.Adam(network.parameters(), 0.003)
+    for _ in range(120):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(network(images), torch.arange(len(images)) % 4).backward()
+        optimiser.step()
+    return core.wrap_classifier(network, SHAPE, ["ant", "bee", "cat", "dog"])
+
+
+@pytest.fixture(scope="session")
+def folder(images, tmp_path_factory):
+    return write_set(tmp_path_factory.mktemp("set"), images, [i % 4 for i in range(len(images))])

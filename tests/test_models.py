@@ -1,0 +1,68 @@
+import pytest
+import timm
+import torch
+from torch import nn
+
+import core
+from core.models import pretrained
+
+from .toys import SHAPE, attack, photo_crops
+
+SMALL_RESNET = "resnet18.a1_in1k"
+
+
+def test_the_fast_classifier_is_timms():
+    images = photo_crops((3, 224, 224), 2)
+    stock, ours = (
+        timm.create_model(SMALL_RESNET, pretrained=True).eval(),
+        core.load_classifier(SMALL_RESNET),
+    )
+    mean, std = (torch.tensor(stock.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
+    torch.testing.assert_close(ours(images), stock((images - mean) / std), atol=1e-3, rtol=0)
+    assert ours.classes.name(int(ours(images).argmax(1)[0])) == "bull mastiff"
+
+
+def test_a_second_load_needs_no_network(monkeypatch):
+    key = core.load_classifier(SMALL_RESNET).key
+    monkeypatch.setattr("socket.socket.connect", None)
+    monkeypatch.setattr(pretrained.huggingface_hub, "hf_hub_download", None)
+    assert core.load_classifier(SMALL_RESNET).key == key
+
+
+def test_a_failed_download_says_so(monkeypatch):
+    def offline(*_, **__):
+        raise ConnectionError
+
+    monkeypatch.setattr(pretrained.huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(pretrained.huggingface_hub, "hf_hub_download", offline)
+    with pytest.raises(core.InputError, match="could not be downloaded"):
+        core.load_classifier(SMALL_RESNET)
+
+
+@pytest.mark.parametrize(
+    "name", ["resnet50.a1_in1", "resnte50", "hf-hub:someone/model", "", "a.b.c"]
+)
+def test_an_unknown_name_gets_a_suggestion(name):
+    with pytest.raises(core.InputError, match=r"no pretrained model named.*(Did you mean|Try)"):
+        core.load_classifier(name)
+
+
+def test_a_callers_module_is_left_as_it_was(images):
+    module = nn.Sequential(nn.BatchNorm2d(3), nn.Flatten(), nn.Linear(3072, 2))
+    attack("pgd", core.wrap_classifier(module, SHAPE), images[:2], [0, 1])
+    assert module.training
+    assert all(each.requires_grad and each.grad is None for each in module.parameters())
+    assert module[0].num_batches_tracked == 0
+
+
+@pytest.mark.parametrize(
+    ("layers", "message"),
+    [
+        ([nn.Linear(10, 2)], "does not take images"),
+        ([nn.Linear(3072, 3), nn.Softmax(1)], "probabilities"),
+        ([nn.Linear(3072, 1)], "logits"),
+    ],
+)
+def test_unfit_modules_are_refused(layers, message):
+    with pytest.raises(core.InputError, match=message):
+        core.wrap_classifier(nn.Sequential(nn.Flatten(), *layers), SHAPE)

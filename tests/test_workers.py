@@ -1,0 +1,74 @@
+import threading
+
+import pytest
+
+from core.workers import CancelledError, Workers
+
+
+class Interrupted(BaseException):
+    pass
+
+
+def interrupt(*_):
+    raise Interrupted
+
+
+class Endless:
+    """Work that goes on until it is told to finish, or is cancelled."""
+
+    def __init__(self):
+        self.starts, self.finish, self.cancelled = 0, threading.Event(), threading.Event()
+
+    def __call__(self, progress):
+        self.starts += 1
+        try:
+            while not self.finish.wait(0.01):
+                progress(0.5, "busy")
+        except CancelledError:
+            self.cancelled.set()
+            raise
+        return "result"
+
+
+def ask_and_leave(workers, owner, key, work):
+    with pytest.raises(Interrupted):
+        workers.result(owner, key, work, interrupt)
+
+
+def test_a_rerun_joins_the_work_in_flight():
+    workers, work = Workers(), Endless()
+    ask_and_leave(workers, "ann", "attack", work)
+    assert workers.result("ann", "attack", work, lambda *_: work.finish.set()) == "result"
+    assert workers.result("ann", "attack", work, interrupt) == "result"
+    assert work.starts == 1
+
+
+def test_dragging_a_slider_leaves_no_backlog():
+    workers, positions = Workers(), [Endless() for _ in range(6)]
+    for key, work in enumerate(positions):
+        ask_and_leave(workers, "ann", key, work)
+    assert all(work.cancelled.wait(2) for work in positions[:-1])
+    assert not positions[-1].cancelled.is_set()
+    workers.release("ann")
+    assert positions[-1].cancelled.wait(2)
+
+
+def test_work_goes_on_while_anyone_wants_it():
+    workers, work = Workers(), Endless()
+    ask_and_leave(workers, "ann", "dictionary", work)
+    ask_and_leave(workers, "bob", "dictionary", work)
+    workers.release("ann")
+    assert workers.result("bob", "dictionary", work, lambda *_: work.finish.set()) == "result"
+    assert work.starts == 1
+
+
+def test_background_work_gives_way():
+    workers, work = Workers(), Endless()
+    ask_and_leave(workers, "ann", "key", work)
+    background = threading.Thread(target=workers.give_way)
+    background.start()
+    background.join(0.8)
+    assert background.is_alive()
+    work.finish.set()
+    background.join(5)
+    assert not background.is_alive()

@@ -53,7 +53,8 @@ def check_batch(images: object) -> None:
         raise InputError(f"Images must be a float tensor with pixels in [0, 1], not {found}.")
     if images.ndim != 4 or images.shape[1] not in (1, 3) or 0 in images.shape[2:]:
         raise InputError(
-            f"Images must have the shape [N, C, H, W] with 1 or 3 channels, not {list(images.shape)}."
+            "Images must have the shape [N, C, H, W] with 1 or 3 channels, not "
+            f"{list(images.shape)}."
         )
     if len(images):
         low, high = (float(bound) for bound in torch.aminmax(images.detach()))

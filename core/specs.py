@@ -133,6 +133,9 @@ class Settings:
         defaults = {key: declared.default for key, declared in cls.parameters(shape).items()}
         return cls(**(defaults | values))
 
+    def changed(self, **values: Any) -> Self:
+        return dataclasses.replace(self, **values)
+
     @property
     def spec(self) -> str:
         """The spec with every value written out, so that it outlives a change of defaults."""

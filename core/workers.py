@@ -1,7 +1,7 @@
 """Threads for work that someone is waiting for.
 
-Work is keyed, so two requests for the same thing share one computation, and it is dropped as soon as
-nobody wants it any more. Background work gives way to it.
+Work is keyed, so two requests for the same thing share one computation, and it is dropped as soon
+as nobody wants it any more. Background work gives way to it.
 """
 
 import threading
@@ -50,7 +50,8 @@ class Workers:
     ) -> T:
         """Wait for `compute`, reporting as it goes. An owner wants one thing at a time.
 
-        If `report` raises, the work goes on until the owner asks for something else, or for nothing.
+        If `report` raises, the work goes on until the owner asks for something else, or for
+        nothing.
         """
         value: T | None = self.results.peek(key)
         while value is None:

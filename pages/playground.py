@@ -166,7 +166,8 @@ def measurements(scene: Scene, trial: Trial) -> None:
         if min(trial.level_sizes, default=wanted) < wanted:
             sizes = "; ".join(f"{size:,}" for size in trial.level_sizes)
             st.caption(
-                f"The training images hold too few distinct patches to fill every dictionary. Atoms reached, by level: {sizes}."
+                "The training images hold too few distinct patches to fill every "
+                f"dictionary. Atoms reached, by level: {sizes}."
             )
         if trial.was_learned_from:
             st.warning("The defense learned from this very photo, so this result flatters it.")

@@ -7,6 +7,8 @@ from torch import nn
 
 import core
 from core.defenses import known_defenses
+from core.models import loading
+from core.storage.runs import RunStore
 
 from .toys import SHAPE, photo_crops, write_set
 
@@ -73,3 +75,12 @@ def model(images):
 @pytest.fixture(scope="session")
 def folder(images, tmp_path_factory):
     return write_set(tmp_path_factory.mktemp("set"), images, [i % 4 for i in range(len(images))])
+
+
+@pytest.fixture
+def store(own_data, model, monkeypatch):
+    """No saved runs yet, and any model name loads the toy model."""
+    loading._shared.clear()
+    monkeypatch.setattr(loading, "load_classifier", lambda name, progress: model)
+    yield RunStore()
+    loading._shared.clear()

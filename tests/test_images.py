@@ -85,7 +85,7 @@ def test_colour_profile_is_applied():
 
 def test_a_saved_image_comes_back_unchanged(tmp_path):
     image = noise(3, 224, 224)
-    for name in ("КОТ 猫.PNG", "a.tiff", "a.bmp", "a.webp"):
+    for name in ("ЁЖ 猫.PNG", "a.tiff", "a.bmp", "a.webp"):
         core.save_image(image, tmp_path / name)
         assert torch.equal(core.load_image(tmp_path / name), image)
 

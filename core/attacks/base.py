@@ -123,7 +123,7 @@ class Budgeted(AttackSettings):
     def create(cls, shape: Shape = PHOTO, /, **values: Any) -> Self:
         settings = super().create(shape, **values)
         if settings.budget is None and not settings.is_minimal:
-            return dataclasses.replace(settings, linf=usual_budgets(shape)["linf"])
+            return settings.changed(linf=usual_budgets(shape)["linf"])
         return settings
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -61,7 +61,8 @@ class DeepFool(_Boundary):
 class _ReusedForward:
     """Foolbox's DeepFool repeats its forward pass for every class, and for images already fooled.
 
-    This runs it once a step, on the images that moved, and keeps the graph for each class's gradient.
+    This runs it once a step, on the images that moved, and keeps the graph for each class's
+    gradient.
     """
 
     def __init__(self, job: Job, steps: int) -> None:
@@ -78,7 +79,7 @@ class _ReusedForward:
             fresh = self._job.victim(self._seen[moved])
             self._answers = self._answers.detach().index_put((moved,), fresh)
             self._job.observe(fresh.detach())
-        answers: Tensor = _Replay.apply(images, self._answers.detach(), self._gradient)  # type: ignore[no-untyped-call]
+        answers: Tensor = _Replay.apply(images, self._answers.detach(), self._gradient)
         return answers
 
     def _gradient(self, upstream: Tensor) -> Tensor:
@@ -167,6 +168,6 @@ class CarliniWagner(_Boundary):
             initial_const=self.weight,
             abort_early=False,  # Its test looks at the whole batch.
         )
-        found = attack.run(FoolboxModel(victim), job.images, criterion(job.goal))
+        found = cast(Tensor, attack.run(FoolboxModel(victim), job.images, criterion(job.goal)))
         failed = ~found.flatten(1).any(1)  # Foolbox marks failure with a black image.
         return job.images.where(failed.view(-1, 1, 1, 1), found)

@@ -12,7 +12,7 @@ from ..pixels import LEVEL, l2_norms, linf_norms, round_to_8_bits
 
 @dataclass(frozen=True)
 class Ball:
-    """The perturbations within `radii` [N, 1, 1, 1], one radius an image, in `norm` (linf or l2)."""
+    """The perturbations within `radii` [N, 1, 1, 1], one an image, in `norm` (linf or l2)."""
 
     norm: str
     radii: Tensor

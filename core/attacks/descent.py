@@ -85,7 +85,8 @@ def descend(
             direction = gradients.raw.nan_to_num()
             peaks = linf_norms(direction).clamp_min(1e-37)
             direction = direction.sign() if signed else direction / peaks
-            return eagerpy.astensor(direction / ball.sizes(direction) * ball.radii)
+            step: Tensor = direction / ball.sizes(direction) * ball.radii
+            return eagerpy.astensor(step)
 
         def project(
             self, images: eagerpy.Tensor, clean: eagerpy.Tensor, _: object

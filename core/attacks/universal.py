@@ -1,4 +1,4 @@
-"""A universal adversarial perturbation: one pattern, learned on other images, added to every image."""
+"""A universal adversarial perturbation: one pattern for all images, learned on others."""
 
 import functools
 from dataclasses import dataclass

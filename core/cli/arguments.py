@@ -39,7 +39,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     search = commands.add_parser("search", help="find the best defense setting for a set")
     search.add_argument("--attack", default="pgd", metavar="SPEC", help="default: pgd")
-    search.add_argument("--defense", **_SPECS | {"metavar": "NAME"}, help="default: all")
+    search.add_argument(
+        "--defense", nargs="+", action="extend", metavar="NAME", help="default: all"
+    )
     search.add_argument("--threat", default="grey", metavar="T", help=_THREAT)
     search.add_argument(
         "--give-up",

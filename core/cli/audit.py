@@ -26,7 +26,8 @@ def run(options: argparse.Namespace) -> int:
     print()
     for number, check in enumerate(audit.checks, start=1):
         print(
-            f"{number}. {check.status.upper()}: {check.title}. {check.sentence}\n   {check.evidence}"
+            f"{number}. {check.status.upper()}: {check.title}. {check.sentence}\n   "
+            f"{check.evidence}"
         )
     print(f"\nWorst case: {audit.worst_case:.1%}. A stronger attack can only lower it.")
     if options.fail_under is None:

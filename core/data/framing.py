@@ -21,7 +21,8 @@ class Framing:
     interpolation: str = "bicubic"
 
     def load(self, name: str, content: bytes) -> Tensor:
-        # Decoding a big JPEG at four times the size needed changes pixels by under a level on average.
+        # Decoding a big JPEG at four times the size needed changes pixels by under a level on
+        # average.
         return self.fit(decode(name, content, at_least=4 * max(self.shape)))
 
     def fit(self, picture: Image.Image) -> Tensor:

@@ -27,7 +27,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class ImageSet:
-    """`source` opens the set again. `task` is set where labels belong to a known list of classes."""
+    """`source` opens the set again. `task` names the labels' list of classes, if it is known."""
 
     source: str
     samples: Sequence[Sample]

@@ -56,8 +56,8 @@ def build_defense(
 ) -> Defense:
     """The defense that `spec` names, having learned or loaded what it needs.
 
-    `model` (default: ResNet-50) gives saliency, normalisation and the image size that defaults suit.
-    `train_data` (default: ten built-in photos) is what dictionaries are cut from.
+    `model` (default: ResNet-50) gives saliency, normalisation and the image size that defaults
+    suit. `train_data` (default: ten built-in photos) is what dictionaries are cut from.
     """
     parse_defense(spec)  # A mistyped spec should not have to wait for the model.
     sources = Sources(model, train_data, seed, progress)

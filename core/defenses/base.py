@@ -137,8 +137,8 @@ class DefenseSettings(Settings):
 class Defense(nn.Module):
     """A callable from a float batch [N, C, H, W] in [0, 1] to the same.
 
-    A random defense makes a fresh draw on each call. A draw is fixed by the seed, its number and the
-    image, so passing `draw` repeats it.
+    A random defense makes a fresh draw on each call. A draw is fixed by the seed, its number and
+    the image, so passing `draw` repeats it.
     """
 
     def __init__(self, stages: Sequence[Stage], seed: int, fixed: bool = False) -> None:

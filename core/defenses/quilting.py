@@ -66,7 +66,8 @@ class _QuiltingStage(Stage):
 
         entry = cached("quilts", (self.key, settings.spec), collect, sources.progress)
         self.library = entry["patches"].to(classifier.mean.device)
-        # The nearest patch has the largest p·q - ‖q‖²/2, which one more column makes a plain product.
+        # The nearest patch has the largest p·q - ‖q‖²/2, which one more column makes a plain
+        # product.
         centred = self.library - 0.5
         self._keys = torch.cat([centred, -centred.square().sum(1, keepdim=True) / 2], 1)
 

@@ -31,8 +31,9 @@ def evaluate(
 ) -> pd.DataFrame:
     """A row for each image, attack, defense and threat. The same arguments give the same rows.
 
-    `options` are `train_data`, `surrogate`, `draws`, `eot`, `tolerance`, `quick` and `ignore_labels`.
-    `timing` adds the column `seconds`. `attrs["left_out"]` says why any image was not tested.
+    `options` are `train_data`, `surrogate`, `draws`, `eot`, `tolerance`, `quick` and
+    `ignore_labels`. `timing` adds the column `seconds`. `attrs["left_out"]` says why any image was
+    not tested.
     """
     plan = Plan(data, model, attacks, defenses, threat, limit, seed, **options)  # type: ignore[arg-type]
     evaluation = Evaluation(plan, progress)

@@ -34,7 +34,7 @@ def spectra(differences: Sequence[Tensor]) -> Tensor:
 def with_unmatched_marked(
     image: Tensor, matches: Tensor, colour: Tensor, tile: int | None
 ) -> Tensor:
-    """A grey copy of `image`, hatched in `colour` where patches, or tiles of `tile`, do not match."""
+    """`image` in grey, hatched in `colour` where patches, or tiles of `tile`, do not match."""
     _, height, width = image.shape
     size = (height, width) if tile is None else tuple(tile * side for side in matches.shape)
     grid = functional.interpolate(matches[None, None].float(), size, mode="nearest-exact")

@@ -64,7 +64,7 @@ class Evaluation:
             done += size
 
     def rows(self, chunk: Chunk, cases: Sequence[Case], progress: Progress) -> Iterator[list[Row]]:
-        """The chunk's rows, a case at a time."""
+        """The chunk's rows, a case at a time. Keep one defense's cases together."""
         for rows in self._measure(chunk, cases, progress):
             if self._listener:
                 self._listener(rows)
@@ -74,11 +74,10 @@ class Evaluation:
         self, chunk: Chunk, cases: Sequence[Case], progress: Progress
     ) -> Iterator[list[Row]]:
         attacked: dict[str, tuple[Batch, Attacked]] = {}
-        by_defense: dict[tuple[str, bool], list[Case]] = {}
-        for case in cases:
-            by_defense.setdefault((case.defense, case.threat == FIXED_DRAW), []).append(case)
         finished = itertools.count()
-        for (spec, fixed), group in by_defense.items():
+        for (spec, fixed), group in itertools.groupby(
+            cases, lambda c: (c.defense, c.threat == FIXED_DRAW)
+        ):
             defended = None
             for case in group:
                 share = next(finished) / len(cases)

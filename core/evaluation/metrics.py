@@ -23,7 +23,7 @@ def psnr(first: Tensor, second: Tensor) -> Tensor:
 
 
 def ssim(first: Tensor, second: Tensor) -> Tensor:
-    """Structural similarity over 7×7 windows, averaged over channels, as scikit-image defines it."""
+    """Structural similarity over 7×7 windows, averaged over channels, as in scikit-image."""
     side = min(7, *first.shape[2:])
     x, y = first - 0.5, second - 0.5  # Centred, so that variances lose less to rounding.
     moments = torch.cat([x, y, x * x + y * y, x * y], 1)

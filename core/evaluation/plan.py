@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import numbers
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..attacks import parse_attack
 from ..attacks.threats import EOT_DRAWS, check_threat
@@ -79,9 +79,8 @@ class Plan:
 
     @property
     def cases(self) -> list[Case]:
-        return [
-            Case(*each) for each in itertools.product(self.attacks, self.defenses, self.threats)
-        ]
+        combinations = itertools.product(self.defenses, self.attacks, self.threats)
+        return [Case(attack, defense, threat) for defense, attack, threat in combinations]
 
-    def changed(self, **values: object) -> "Plan":
-        return dataclasses.replace(self, **values)  # type: ignore[arg-type]
+    def changed(self, **values: Any) -> "Plan":
+        return dataclasses.replace(self, **values)

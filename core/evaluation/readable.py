@@ -1,4 +1,4 @@
-"""A summary as text for people: every figure with its attack, budget, threat, count and interval."""
+"""A summary as text: every figure with its attack, budget, threat, count and interval."""
 
 import pandas as pd
 

@@ -1,4 +1,4 @@
-"""Means and 95% intervals for each case, from sums that grow no larger with the number of images."""
+"""Means and 95% intervals for each case, from sums that do not grow with the number of images."""
 
 from typing import Any
 

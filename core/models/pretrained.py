@@ -116,5 +116,5 @@ def speed_up(network: nn.Module) -> nn.Module:
                 if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
                     setattr(parent, first, fuse_conv_bn_eval(conv, norm))
                     setattr(parent, second, nn.Identity())
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     return nn.Sequential(_ChannelsLast(), network)

@@ -9,7 +9,7 @@ _ROOT = Path(__file__).resolve().parents[2]
 
 
 def cache_folder() -> Path:
-    """What can be rebuilt: `DEFENSELAB_CACHE`, else `cache/` in a checkout, else the user's cache."""
+    """`DEFENSELAB_CACHE`, else `cache/` in a checkout, else the user's cache."""
     if chosen := os.environ.get("DEFENSELAB_CACHE"):
         return Path(chosen).expanduser()
     if (_ROOT / "pyproject.toml").exists():

@@ -37,7 +37,7 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Run:
-    """`status` is `unfinished`, `done` or `failed`. `details` holds versions, digests and results."""
+    """`status` is `unfinished`, `done` or `failed`. `details` holds versions and results."""
 
     id: int
     name: str
@@ -105,7 +105,8 @@ class RunStore:
     ) -> None:
         with self._transaction() as database:
             database.execute(
-                "UPDATE runs SET name = coalesce(?, name), status = coalesce(?, status) WHERE id = ?",
+                "UPDATE runs SET name = coalesce(?, name), status = coalesce(?, status) "
+                "WHERE id = ?",
                 (name, status, run),
             )
             for key, value in details.items():
@@ -162,7 +163,8 @@ class RunStore:
         while True:
             with self._transaction() as database:
                 found = database.execute(
-                    f"SELECT id, row FROM rows WHERE run = ? AND id > ?{condition} ORDER BY id LIMIT 5000",
+                    f"SELECT id, row FROM rows WHERE run = ? AND id > ?{condition} ORDER "
+                    "BY id LIMIT 5000",
                     (run, after, *(only[column] for column in columns)),
                 ).fetchall()
             if not found:

@@ -1,6 +1,5 @@
 """An audit: which attacks are run against one defense, and the report made from their rows."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,7 +60,7 @@ def plan_audit(
     images = (chosen.images_if_random if is_random else chosen.images) * (
         1 if min(shape[1:]) >= 64 else 8
     )
-    defaults = {"limit": images, "draws": chosen.draws, "eot": chosen.eot}
+    defaults: dict[str, Any] = {"limit": images, "draws": chosen.draws, "eot": chosen.eot}
     given = {key: value for key, value in options.items() if value is not None}
     plan = Plan(
         model=model, attacks=(attack,), defenses=(defense,), threats=("white",), **defaults | given
@@ -80,7 +79,7 @@ def _roles(main: AttackSettings, queries: int, shape: Shape) -> dict[str, list[s
     attacks: dict[str, AttackSettings] = {
         "noise": Noise.create(shape, **budget),
         "one_step": FGSM.create(shape, **budget),
-        "more_steps": dataclasses.replace(main, steps=min(10_000, 2 * main.steps)),
+        "more_steps": main.changed(steps=min(10_000, 2 * main.steps)),
         "gradient_free": Square.create(shape, queries=queries, **budget),
         # Not PGD: with no bound its random start alone destroys the image, whatever the gradient.
         "unbounded": BIM.create(shape, linf=1.0, steps=max(10, main.steps)),
@@ -90,15 +89,15 @@ def _roles(main: AttackSettings, queries: int, shape: Shape) -> dict[str, list[s
         if key == "linf" and factor != 1:
             scaled = max(1, round(scaled * 255)) / 255
         if factor == 1 or (scaled - size) * (factor - 1) > 0:
-            attacks[role] = dataclasses.replace(main, **{key: scaled})
+            attacks[role] = main.changed(**{key: scaled})
     spec = main.short_spec(shape)
     roles = {"clean": ["none", "white"], "black": [spec, "black"], "grey": [spec, "grey"]}
     roles |= {
         "white": [spec, "white"],
         "white_once": [spec, "white_once"],
-        "fixed": [spec, FIXED_DRAW],
     }
-    return roles | {role: [each.short_spec(shape), "white"] for role, each in attacks.items()}
+    roles |= {role: [each.short_spec(shape), "white"] for role, each in attacks.items()}
+    return roles | {"fixed": [spec, FIXED_DRAW]}
 
 
 def _cases(defense: str, roles: Json) -> list[Case]:

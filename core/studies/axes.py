@@ -1,6 +1,5 @@
 """Parameters as the axes of a sweep: expanding specs along them, and finding them again in rows."""
 
-import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from ..specs import Parameter, Settings
 
 @dataclass(frozen=True)
 class Axis:
-    """A numeric parameter of the `attack` or `defense` side. Methods that declare it alike share it."""
+    """A numeric parameter of the `attack` or `defense` side. Methods may share one."""
 
     side: str
     key: str
@@ -58,7 +57,7 @@ def moved(spec: str, side: str, values: Mapping[Axis, Any], shape: Shape) -> str
                 changes = dict.fromkeys(BUDGET_KEYS) | changes
                 if getattr(chain[position], "minimal", False):
                     changes |= {"minimal": False, "norm": None}
-            chain[position] = dataclasses.replace(chain[position], **changes)
+            chain[position] = chain[position].changed(**changes)
     keys = [axis.key for axis in values]
     return "+".join(settings.short_spec(shape, keep=keys) for settings in chain)
 

@@ -1,4 +1,4 @@
-"""Six checks on an evaluation, after Athalye et al. 2018, Carlini et al. 2019 and AutoAttack's flags.
+"""Six checks on an evaluation, after Athalye et al. 2018 and Carlini et al. 2019.
 
 A failed check means that the attack is too weak, so the accuracy it leaves is too high.
 """
@@ -52,8 +52,8 @@ class Check:
 def worst_case(outcomes: pd.DataFrame) -> pd.Series:
     """Each image's score under its worst attack, from a string of `y` and `n` a role and image.
 
-    The least of several noisy means is too low. So for a random defense, half of the draws choose the
-    attack and the other half score it, each way round.
+    The least of several noisy means is too low. So for a random defense, half of the draws choose
+    the attack and the other half score it, each way round.
     """
     roles = [role for role in WITHIN_BUDGET if role in outcomes]
     right = np.array([[list(each) for each in outcomes[role]] for role in roles]) == "y"
@@ -80,6 +80,11 @@ class Scores:
     def accuracy(self, role: str) -> float:
         return float(self.per_image[role].mean())
 
+    @property
+    def has_targets(self) -> bool:
+        """Whether a few images were right to begin with. Otherwise any attack looks strong."""
+        return bool(self.per_image["clean"].sum() >= 2)
+
     def evidence(self, *roles: str) -> str:
         count = len(self.per_image)
         parts = [
@@ -93,8 +98,9 @@ class Scores:
         worse, better = int((excess > 0).sum()), int((excess < 0).sum())
         if excess.mean() > _MATERIAL and special.bdtr(better, worse + better, 0.5) < 0.05:
             return FAILED
-        # An attack that leaves nothing cannot be beaten, however few the images.
-        settled = len(excess) >= _ENOUGH_IMAGES or self.accuracy(attack) <= _NEGLIGIBLE
+        # An attack that leaves nothing cannot be beaten, even on a few images.
+        unbeatable = self.accuracy(attack) <= _NEGLIGIBLE and self.has_targets
+        settled = len(excess) >= _ENOUGH_IMAGES or unbeatable
         return PASSED if settled and excess.mean() <= _NEGLIGIBLE else INCONCLUSIVE
 
 
@@ -146,7 +152,13 @@ def _budget(scores: Scores) -> Check:
         scores.accuracy(more) > scores.accuracy(less) + _NEGLIGIBLE
         for less, more in itertools.pairwise(ladder)
     )
-    status = FAILED if FAILED in statuses else INCONCLUSIVE if rises else PASSED
+    status = (
+        FAILED
+        if FAILED in statuses
+        else INCONCLUSIVE
+        if rises or not scores.has_targets
+        else PASSED
+    )
     survivors = scores.per_image["unbounded"]
     if survivors.mean() > _NEGLIGIBLE:
         status = _least(
@@ -158,7 +170,8 @@ def _budget(scores: Scores) -> Check:
         status,
         scores.evidence(*ladder),
         "Accuracy falls as the budget grows, and is gone when there is no bound.",
-        "Accuracy rises with the budget, or survives an unbounded attack, which no real defense can.",
+        "Accuracy rises with the budget, or survives an unbounded attack, which no real "
+        "defense can.",
     )
 
 
@@ -199,7 +212,8 @@ def _worst_case(scores: Scores) -> Check:
         scores.at_least_as_strong("white", "worst_case"),
         scores.evidence("white", "worst_case"),
         "The white-box figure agrees with the headline, the worst case per image over all attacks.",
-        "Other attacks break images that the white-box attack missed, so quote only the worst case.",
+        "Other attacks break images that the white-box attack missed, so quote only the "
+        "worst case.",
     )
 
 

@@ -1,4 +1,4 @@
-"""Runs in the background, one at a time. They belong to the process, so a page reload finds them."""
+"""Runs in the background, one at a time. They belong to the process, so they outlive a page."""
 
 import logging
 import threading

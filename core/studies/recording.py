@@ -48,7 +48,7 @@ class RecordedEvaluation(Evaluation):
     def _measure(
         self, chunk: Chunk, cases: Sequence[Case], progress: Progress
     ) -> Iterator[list[Row]]:
-        labels = chunk.given_labels or [None] * len(chunk.names)
+        labels: Sequence[int | None] = chunk.given_labels or [None] * len(chunk.names)
         digests = dict(
             zip(chunk.names, map(digest, to_bytes(chunk.batch.images), labels), strict=True)
         )
@@ -63,12 +63,12 @@ class RecordedEvaluation(Evaluation):
             stored[Case(row["attack"], row["defense"], row["threat"])][row["image"]] = row
         missing = [case for case in cases if len(stored[case]) < len(chunk.names)]
         fresh = super()._measure(chunk, missing, progress)
-        yield from (
-            [stored[case][name] for name in chunk.names] for case in cases if case not in missing
-        )
-        for rows in fresh:
-            self._store.add_rows(self._run.id, rows)
-            yield rows
+        for case in cases:
+            if len(stored[case]) == len(chunk.names):
+                yield [stored[case][name] for name in chunk.names]
+            else:
+                self._store.add_rows(self._run.id, rows := next(fresh))
+                yield rows
 
     def save_notes(self) -> None:
         self._store.update(self._run.id, notes=self.stream.notes, left_out=self.stream.left_out)

@@ -1,7 +1,7 @@
 """The best defense setting for the clean accuracy that the user will give up.
 
-Optuna proposes settings on one half of the images, and poor ones are dropped after a few. The winner
-is reported on the other half, which the search never saw.
+Optuna proposes settings on one half of the images, and poor ones are dropped after a few. The
+winner is reported on the other half, which the search never saw.
 """
 
 import time
@@ -150,7 +150,10 @@ def search_findings(result: Json, give_up: float) -> list[str]:
         )
         return f"{clean} clean and {attacked} attacked"
 
-    tried = f"of {len(result['trials']) - 1} settings tried on up to {len(result['searched_images'])} images"
+    tried = (
+        f"of {len(result['trials']) - 1} settings tried on up to "
+        f"{len(result['searched_images'])} images"
+    )
     best = (
         f"Best {tried}: {result['winner']}."
         if winner is not undefended

@@ -1,5 +1,7 @@
 """An audit's findings on the page."""
 
+from typing import Any
+
 import pandas as pd
 import streamlit as st
 
@@ -10,7 +12,7 @@ from core.studies.audit import BUDGET_FACTORS, HEADLINES, Audit
 from core.studies.checks import FAILED, INCONCLUSIVE, PASSED, ROLE_TITLES, WITHIN_BUDGET
 
 from . import palette
-from .charts import Figure, error_bars, figure, line, show_figure
+from .charts import Figure, Trace, error_bars, figure, line, show_figure
 from .text import banner, plain
 
 _MARKS = {PASSED: "✓ Passed", FAILED: "✗ Failed", INCONCLUSIVE: "? Inconclusive"}
@@ -25,13 +27,15 @@ def audit_report(audit: Audit, finished: bool) -> None:
         show_figure(_budget_curve(audit), "accuracy by budget")
 
     st.markdown(
-        "**Is the attack strong enough to believe?** A failed check means that it is not, so the figures above are too high."
+        "**Is the attack strong enough to believe?** A failed check means that it is "
+        "not, so the figures above are too high."
     )
     for pair in zip(audit.checks[::2], audit.checks[1::2], strict=True):
         for column, check in zip(st.columns(2, border=True), pair, strict=True):
             mark = _MARKS[check.status]
             column.markdown(
-                f"**{mark}: {check.title}**  \n{plain(check.sentence)}  \n:small[:gray[{plain(check.evidence)}]]"
+                f"**{mark}: {check.title}**  \n{plain(check.sentence)}  "
+                f"\n:small[:gray[{plain(check.evidence)}]]"
             )
 
     st.markdown("**The worst case per image**, over every attack within the budget")
@@ -55,18 +59,17 @@ def _headline(audit: Audit, finished: bool) -> None:
     )
     banner(
         f"Worst case{'' if finished else ' so far'}: {worst}",
-        f"That is the {score} of {audit.rows['defense'].iloc[0]} on {count} images when each meets its worst "
+        f"That is the {score} of {audit.rows['defense'].iloc[0]} on {count} images when "
+        "each meets its worst "
         f"attack within the budget of {_attack(audit)}, white box; clean, it is {clean}. {caveat}",
         palette.ADAPTIVE,
     )
 
 
-def _chart(
-    audit: Audit, title: str, trace: dict[str, object], x_title: str, **x_axis: object
-) -> Figure:
+def _chart(audit: Audit, title: str, trace: Trace, x_title: str, **x_axis: Any) -> Figure:
     score = audit.rows["score"].iloc[0].capitalize()
     subtitle = f"{_attack(audit)}; {len(audit.per_image)} images, 95% intervals"
-    return figure(f"{score} {title}", [trace], x_title, score, subtitle=subtitle, **x_axis)  # type: ignore[arg-type]
+    return figure(f"{score} {title}", [trace], x_title, score, subtitle=subtitle, **x_axis)
 
 
 def _threat_bars(audit: Audit) -> Figure:

@@ -1,4 +1,4 @@
-"""What all charts share. They are plain Plotly dicts, which cost far less to build than its objects."""
+"""What all charts share. They are plain Plotly dicts, which are cheap to build."""
 
 import functools
 import re

@@ -27,7 +27,8 @@ def model_control() -> Classifier:
     name = st.selectbox(
         "Classifier",
         _with_current("model", list(SUGGESTED_MODELS)),
-        help="Pick one, or type the name of any pretrained timm model. It is downloaded on first use.",
+        help="Pick one, or type the name of any pretrained timm model. It is downloaded on "
+        "first use.",
         key="model",
         accept_new_options=True,
         **_LINKED,
@@ -38,11 +39,11 @@ def model_control() -> Classifier:
 
 def _with_current(key: str, options: list[str]) -> list[str]:
     current = st.session_state.get(key)
-    return options if current in (None, *options) else [*options, current]
+    return options if current in (None, *options) else [*options, str(current)]
 
 
 def threat_control() -> str:
-    return st.selectbox(
+    threat: str = st.selectbox(
         "What the attacker knows",
         list(THREATS),
         index=1,
@@ -51,6 +52,7 @@ def threat_control() -> str:
         key="threat",
         **_LINKED,
     )
+    return threat
 
 
 def parameter_control(key: str, declared: Parameter, default: Value = None) -> Value:

@@ -30,7 +30,7 @@ def go_to(name: str, arrive: Callable[[], None]) -> None:
 
 
 def run() -> None:
-    """Draw the page that the URL names. Every page file calls this when Streamlit runs it directly."""
+    """Draw the page that the URL names. A page file calls this if Streamlit runs it directly."""
     st.set_page_config(page_icon=ASSETS / "icon.svg", layout="wide", initial_sidebar_state=340)
     st.logo(ASSETS / "logo.svg", icon_image=ASSETS / "icon.svg", size="large")
     st.html(ASSETS / "style.css")

@@ -32,7 +32,7 @@ def page_run() -> Iterator[None]:
 
 
 def computed(key: Hashable, compute: Callable[[Progress], T], *, remember: bool = True) -> T:
-    """The result for `key`, behind a progress bar if it takes long. `compute` must not call `st`."""
+    """The result for `key`, with a progress bar if it is slow. `compute` must not call `st`."""
     start, shown = time.monotonic(), False
 
     def report(done: float, message: str) -> None:

@@ -65,7 +65,8 @@ class D3(DefenseSettings):
     overlap: float = parameter(
         0.75,
         "Patch overlap",
-        "The share of its side that a patch has in common with the next; more is smoother and slower.",
+        "The share of its side that a patch has in common with the next; more is "
+        "smoother and slower.",
         high=0.9,
         stops=(0.0, 0.25, 0.5, 0.75, 0.875),
         advanced=True,

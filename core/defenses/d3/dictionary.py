@@ -27,7 +27,7 @@ _in_memory = Recent[AtomSearch](800 * 2**20, size_of=lambda search: search.atoms
 
 def channel_means(patches: Tensor, channels: int) -> Tensor:
     """Rows of C*P*P values, each replaced by the mean of its channel in that patch."""
-    by_channel = patches.unflatten(1, (channels, -1))
+    by_channel: Tensor = patches.unflatten(1, (channels, -1))
     return by_channel.mean(2, keepdim=True).expand_as(by_channel).flatten(1)
 
 

@@ -44,7 +44,10 @@ def _noise(clean: Tensor, differences: tuple[Tensor, ...], trial: Trial, toleran
     # The added and the surviving noise share a gain, so that they can be compared by eye.
     gains = [amplification(*differences[:2])] * 2 + [amplification(differences[2])]
     for column, name, difference, gain in zip(columns, _NAMES, differences, gains, strict=True):
-        size = f"L∞ {float(difference.abs().max()) * 255:.0f}/255, L2 {float(l2_norms(difference[None])):.2f}"
+        size = (
+            f"L∞ {float(difference.abs().max()) * 255:.0f}/255, L2 "
+            f"{float(l2_norms(difference[None])):.2f}"
+        )
         with column:
             show_image(amplified(difference, gain), name)
             st.caption(f"**{name}**  \nAmplified {gain}× around grey. {size}")

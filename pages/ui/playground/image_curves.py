@@ -62,7 +62,10 @@ def _values(declared: Parameter, current: float) -> list[float]:
     if declared.costly:
         reached = max(current, st.session_state.get("curve_reach", 0))
         st.session_state["curve_reach"] = reached
-        label = f"Draw the curves up to {declared.symbol} = {stops[-1]} (learns the further dictionaries)"
+        label = (
+            f"Draw the curves up to {declared.symbol} = {stops[-1]} (learns the further "
+            "dictionaries)"
+        )
         if not st.toggle(label, key="whole_curve", persist_state="session"):
             stops = [stop for stop in stops if stop <= reached]
     elif len(stops) > _POINTS:

@@ -44,6 +44,7 @@ def _top_five(view: View, classes: Classes, label: int, colour: str) -> str:
         name = escape(classes.name(index))
         name = f"<b>✓ {name}</b>" if index == label else name
         rows.append(
-            f'<li style="--share:{probability:.1%}"><span>{name}</span><span>{probability:.1%}</span></li>'
+            "<li "
+            f'style="--share:{probability:.1%}"><span>{name}</span><span>{probability:.1%}</span></li>'
         )
     return f'<ol class="top-five" style="--colour:{colour}">{"".join(rows)}</ol>'

@@ -1,4 +1,4 @@
-"""The playground's stages: image, attack, defense. Each is recomputed only if its inputs changed."""
+"""The playground's stages: image, attack, defense. Each reruns only if its inputs changed."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -103,5 +103,5 @@ class Scene:
 
     def with_main_parameter(self, value: float) -> "Scene":
         first, *rest = self.chain
-        changed = dataclasses.replace(first, **{first.main_parameter: value})
+        changed = first.changed(**{first.main_parameter: value})
         return dataclasses.replace(self, chain=(changed, *rest))

@@ -238,7 +238,7 @@ def pareto(cases: pd.DataFrame) -> Figure:
     front = cases[pareto_front(cases["clean_accuracy"], cases["accuracy"])].sort_values(
         "clean_accuracy"
     )
-    bars = {
+    bars: dict[str, Any] = {
         f"error_{name}": error_bars(
             front[column], front[f"{column}_low"], front[f"{column}_high"], palette.NEUTRAL
         )
@@ -285,7 +285,10 @@ def proxy_fits(cases: pd.DataFrame) -> dict[str, Figure]:
             _by_method(usable, x, y, colour),
             x_title,
             score_name(cases, y_title),
-            subtitle=f"{len(usable)} settings on {cases['images'].max()} images; {'clean' if x == 'quality' else state}",
+            subtitle=(
+                f"{len(usable)} settings on {cases['images'].max()} images; "
+                f"{'clean' if x == 'quality' else state}"
+            ),
             share=y != "defense_ratio",
         )
     return charts

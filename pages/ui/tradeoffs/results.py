@@ -1,7 +1,7 @@
 """What a sweep or a search has found so far."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 import streamlit as st
@@ -35,7 +35,7 @@ def sweep_results(run: Run, overlaid: Sequence[Run]) -> None:
         on_change="rerun",
         bind="query-params",
     )
-    views = (
+    views: tuple[Callable[[], None], ...] = (
         lambda: _curves(table, shape),
         lambda: _pareto(run, table, overlaid),
         lambda: _proxies(run, table),
@@ -58,7 +58,10 @@ def _offer(
 
 
 def _white_box_offer(run: Run, plan: Plan) -> None:
-    text = "**Not yet measured: an attacker who knows the defense.** Against one, these figures can fall to zero."
+    text = (
+        "**Not yet measured: an attacker who knows the defense.** Against one, these figures "
+        "can fall to zero."
+    )
     _offer(text, "Measure the white box", f"{run.name}, with white box", "sweep", plan)
 
 
@@ -85,7 +88,7 @@ def _curves(table: pd.DataFrame, shape: Shape) -> None:
         key="show",
         bind="query-params",
     )
-    charts = {}
+    charts: dict[str, Figure] = {}
     for title in [each for each in figures.METRICS if each in titles]:
         for pair in itertools.combinations(axes, 2):
             maps = figures.heat_maps(table, {axis: axes[axis] for axis in pair}, title, shape)
@@ -154,8 +157,10 @@ def _proxies(run: Run, table: pd.DataFrame) -> None:
     if cases is None or (cases["defense_settings"] == "none").all():
         return
     st.caption(
-        "The proxies need no classifier. A correlation near 1 means that they rank these settings as "
-        "accuracy does. D3 is matched on its patches, and other defenses on 16×16 tiles of their output."
+        "The proxies need no classifier. A correlation near 1 means that they rank these "
+        "settings as "
+        "accuracy does. D3 is matched on its patches, and other defenses on 16×16 tiles "
+        "of their output."
     )
     _grid(figures.proxy_fits(cases))
 
@@ -186,7 +191,10 @@ def search_results(run: Run) -> None:
             plan.changed(data="imagenette", limit=400),
             {"seconds": max(600, options["seconds"])},
         )
-        text = "Imagenette has 3,925 labelled test photos, in a 330 MB download. The search takes 10 minutes or more."
+        text = (
+            "Imagenette has 3,925 labelled test photos, in a 330 MB download. The search "
+            "takes 10 minutes or more."
+        )
         _offer(
             text,
             "Search on Imagenette",

@@ -1,0 +1,1 @@
+"""Speed, as ratios to a careful peer within one run. See docs/performance.md."""

@@ -1,0 +1,55 @@
+"""What the benchmarks share."""
+
+import statistics
+import time
+
+import torch
+
+from core.attacks import parse_attack
+from core.attacks.threats import Attacker
+from core.data.opening import open_set
+from core.defenses import build_defense
+from core.defenses.base import Sources
+from core.device import device
+from core.evaluation.stream import ImageStream
+
+
+def photos(data, count):
+    """Images and labels, on the device."""
+    chunks = list(ImageStream(open_set(data), Sources().classifier, None, seed=0).chunks(count))
+    return torch.cat([each.batch.images for each in chunks]), torch.cat(
+        [each.labels for each in chunks]
+    )
+
+
+def attacked(spec, images, labels):
+    return Attacker(parse_attack(spec), "grey", Sources())(
+        images, labels, build_defense("none")
+    ).images
+
+
+def timed(function, *arguments):
+    """Seconds and result."""
+    start = time.perf_counter()
+    result = function(*arguments)
+    if device().type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter() - start, result
+
+
+def race(contenders, inputs, rounds=2):
+    """Each contender's median seconds on one input, in its best round, and its results."""
+    seconds, results = {}, {}
+    for _ in range(rounds):
+        for name, function in contenders.items():
+            time.sleep(0.3)  # The last contender's BLAS threads keep spinning for a moment.
+            times, results[name] = zip(*(timed(function, each) for each in inputs), strict=True)
+            seconds[name] = min(seconds.get(name, float("inf")), statistics.median(times))
+    return seconds, results
+
+
+def report(what, ours, peer, theirs, condition=""):
+    print(
+        f"  {what}: {ours:.3g} s; {peer}: {theirs:.3g} s; {theirs / ours:.1f}×. {condition}",
+        flush=True,
+    )

@@ -1,0 +1,155 @@
+"""The product as its user meets it: a real server, ResNet-50 and Chromium."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+from playwright.sync_api import expect
+
+import core
+from core.data.builtin import gallery
+
+from .dashboard import CHROMIUM, ROOT, browser, choose, picture, server, settle, slider
+
+expect.set_options(timeout=120_000)
+
+
+@pytest.fixture(scope="module")
+def context():
+    if CHROMIUM is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH.")
+    with browser() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def address(context):
+    with server() as (url, _):
+        yield url
+
+
+def download(page, button, path):
+    with page.expect_download() as event:
+        button.click()
+    event.value.save_as(path)
+    return path
+
+
+def upload(page, path):
+    page.locator("input[type=file]").set_input_files(path)
+    expect(page.locator(".st-key-upload [data-selected] img")).to_have_attribute("alt", path.name)
+    settle(page)
+
+
+def test_the_first_screen_is_a_recovery_that_fits(context, address):
+    page = context.new_page()
+    page.goto(address)
+    expect(page.locator(".verdict")).to_contain_text("and D3 brought it back; the attacker knows")
+    expect(page.locator(".js-plotly-plot")).to_have_count(3)
+    for element in (page.locator(".top-five").last, slider(page, "Atom diversity")):
+        box = element.bounding_box()
+        assert box["y"] + box["height"] < 900
+    page.close()
+
+
+def test_upload_attack_slide_and_download(context, address, tmp_path):
+    photo = tmp_path / "Пёс_*1*.JPG"
+    photo.write_bytes(gallery().samples[0].read())
+    page = context.new_page()
+    page.goto(address)
+    page.wait_for_selector(".verdict")
+    upload(page, photo)
+    choose(page, "Attack", "BIM")
+    expect(page.locator(".verdict")).to_contain_text("BIM (L∞ 4/255) turned “bull mastiff”")
+
+    before = {
+        panel: picture(page, panel).get_attribute("src")
+        for panel in ("attacked", "attacked-defended")
+    }
+    slider(page, "Atoms per patch").press("ArrowLeft")
+    expect(picture(page, "attacked-defended")).not_to_have_attribute(
+        "src", before["attacked-defended"]
+    )
+    settle(page)
+    assert picture(page, "attacked").get_attribute("src") == before["attacked"]
+    assert "d3.sparsity=3" in page.url
+
+    panel = page.locator(".st-key-panel-attacked")
+    saved = download(
+        page, panel.get_by_role("button", name="Download PNG"), tmp_path / "attacked.png"
+    )
+    shown = context.request.get(picture(page, "attacked").evaluate("image => image.src")).body()
+    assert torch.equal(core.load_image(saved), core.load_image(shown))
+    assert round(float((core.load_image(saved) - core.load_image(photo)).abs().max()) * 255) == 4
+
+    answer = panel.locator(".top-five").inner_text()
+    upload(page, saved)
+    expect(page.locator(".st-key-panel-clean .top-five li").first).to_contain_text(
+        answer.splitlines()[0]
+    )
+    page.close()
+
+
+def test_a_sweep_survives_a_reload_and_leads_to_the_playground(context, address, tmp_path):
+    page = context.new_page()
+    page.goto(
+        f"{address}/tradeoffs?limit=4&defenses=tucker&attacks=fgsm&values.rank=20&values.rank=40"
+    )
+    page.wait_for_selector(".js-plotly-plot")
+    page.reload()
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+
+    page.get_by_role("button", name="Run the sweep").click()
+    expect(page.get_by_role("combobox", name="Saved run")).to_have_value("Gallery: Rank (r) · 2")
+    expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
+    page.get_by_role("tab", name="Pareto front").click()
+    expect(page.get_by_text("Clean against attacked: FGSM")).to_be_visible()
+    settle(page)
+    assert (
+        b"<svg"
+        in download(page, page.get_by_role("button", name="SVG"), tmp_path / "a.svg").read_bytes()
+    )
+    page.locator(".scatterlayer .point").last.click(force=True)
+    page.locator("[class*=st-key-examples-] button:visible").first.click()
+    expect(page.locator(".verdict")).to_contain_text("FGSM (L∞ 4/255)")
+    expect(slider(page, "Rank")).to_have_attribute("aria-valuetext", "40")
+    assert "tucker.rank=40" in page.url
+    page.close()
+
+
+def test_an_installed_wheel_runs_from_any_folder_on_loopback(context, tmp_path):
+    ignored = shutil.ignore_patterns(
+        ".venv", ".git", "cache", "build", "*.egg-info", "__pycache__", ".*_cache"
+    )
+    source, site = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored), tmp_path / "site"
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*install, "--target", site, source], check=True)
+    modules = {
+        path.relative_to(ROOT) for top in ("core", "pages") for path in (ROOT / top).rglob("*.py")
+    }
+    assert all((site / "defenselab" / path).exists() for path in modules)
+    assert not (site / "core").exists()
+
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    with server([sys.executable, Path(site, "bin/defenselab")], tmp_path, environment) as (
+        url,
+        process,
+    ):
+        page, hosts = context.new_page(), set()
+        page.on("request", lambda request: hosts.add(request.url.split("/")[2]))
+        page.goto(url)
+        expect(page.locator(".verdict")).to_contain_text("Recovered")
+        listening = [
+            each
+            for each in psutil.Process(process.pid).net_connections()
+            if each.status == "LISTEN"
+        ]
+        assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+        assert hosts == {url.split("/")[2]}
+        page.close()

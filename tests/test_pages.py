@@ -1,0 +1,215 @@
+import re
+import time
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from core.attacks.threats import Attacker
+from core.data.images import to_png
+from core.evaluation.plan import Plan
+from core.progress import silent
+from core.storage.runs import RunStore
+from core.studies.audit import plan_audit
+from core.studies.jobs import jobs
+from core.studies.running import execute, open_run
+from pages.ui.charts import figure, line
+from pages.ui.print_figure import print_figure
+from pages.ui.text import plain
+
+from .dashboard import ROOT
+from .toys import photo_crops
+
+MODEL = "resnet18.a1_in1k"
+QUICK = {
+    "model": MODEL,
+    "defense": "Tucker (low rank)",
+    "tucker.rank": "50",
+    "photo": "10 bottlecap",
+}
+
+
+def visit(page=None, **query):
+    app = AppTest.from_file(ROOT / "app.py", default_timeout=300)
+    app.query_params.update(query)
+    if page:
+        app.switch_page(f"pages/{page}.py")
+    return ran(app.run())
+
+
+def ran(app):
+    assert not app.exception
+    return app
+
+
+def verdict(app):
+    (banner,) = (each.value for each in app.html if 'class="verdict"' in each.value)
+    return re.sub("<.*?>", "", banner)
+
+
+def button(app, label):
+    return next(each for each in app.button if each.label == label)
+
+
+def finish_runs():
+    store = RunStore()
+    while any(jobs.find(store, run) for run in store.all()):
+        time.sleep(0.1)
+    return store.all()
+
+
+def test_a_recovery_names_its_attacker_and_falls_when_they_adapt():
+    app = visit(**QUICK)
+    assert re.fullmatch(
+        r"Recovered\. PGD \(L∞ 4/255\) turned “bottlecap”.*but not the defense\.", verdict(app)
+    )
+    ran(button(app, "Let the attacker adapt").click().run())
+    assert re.match(r"Defense broken.*knows the defense", verdict(app))
+    assert "while the attacker adapts" in app.get("plotly_chart")[0].proto.spec
+
+
+def test_a_defense_slider_never_reruns_the_attack(monkeypatch):
+    app = visit(**QUICK)
+    error = app.metric[1].value
+    monkeypatch.setattr(Attacker, "__call__", None)
+    ran(app.slider("tucker.rank").set_value(3).run())
+    assert app.metric[1].value != error
+    assert "Tucker itself turns the clean “bottlecap” into" in verdict(app)
+
+
+def test_a_failed_attack_is_shown_as_failed():
+    assert verdict(visit(**QUICK, attack="Random noise")).startswith("Attack failed")
+
+
+def test_links_keep_values_between_stops_and_ignore_nonsense():
+    app = visit(
+        **QUICK | {"linf": "5/255", "tucker.rank": "9999", "threat": "pink", "attack": "FGSM"}
+    )
+    assert "FGSM (L∞ 5/255)" in verdict(app)
+    assert (app.slider("tucker.rank").value, app.selectbox("threat").value) == (90, "grey")
+
+
+def test_presets_move_the_controls():
+    app = visit(**QUICK)
+    ran(app.menu_button("preset").click("Tensor paper's attack: minimal FGSM").run())
+    ran(app.menu_button("preset").click("CP at 40% rank").run())
+    assert "FGSM (minimal)" in verdict(app)
+    assert app.slider("cp.rank").value == 60
+
+
+def test_uploads_good_and_bad():
+    app = visit(**QUICK)
+    before = verdict(app)
+    ran(app.file_uploader[0].upload("*bad*.png", b"").run())
+    assert app.error[0].value == plain("*bad*.png: the file is empty.")
+    assert verdict(app) == before
+
+    ran(app.file_uploader[0].upload("dog.png", to_png(photo_crops((3, 224, 224), 1)[0])).run())
+    assert "turned “bull mastiff”" in verdict(app)
+    ran(next(each for each in app.selectbox if each.label == "True class").set_value(1).run())
+    assert verdict(app).startswith(
+        "Already wrong. The classifier takes this “goldfish” for “bull mastiff”"
+    )
+
+
+def test_a_mistyped_model_gets_a_message_and_can_be_changed():
+    app = visit(**QUICK | {"model": "resnet5O"})
+    assert "no pretrained model" in app.error[0].value
+    assert verdict(ran(app.selectbox("model").set_value(MODEL).run()))
+
+
+@pytest.fixture
+def swept(own_data):
+    defenses = ("none", "tucker:rank=10", "tucker:rank=50", "jpeg")
+    plan = Plan(
+        model=MODEL, attacks=("none", "fgsm", "fgsm:linf=8/255"), defenses=defenses, limit=4
+    )
+    store = RunStore()
+    execute(store, open_run(store, "<b>mine</b>", "sweep", plan), silent)
+
+
+@pytest.mark.usefixtures("swept")
+@pytest.mark.parametrize(
+    ("view", "expected"),
+    [
+        ("Curves", ["heatmap", "Rank (r)", "no defense"]),
+        ("Pareto front", ["Pareto front"]),
+        ("Proxy metrics", ["rank correlation"]),
+    ],
+)
+def test_the_views_of_a_sweep(view, expected):
+    app = visit(
+        "tradeoffs", model=MODEL, view=view, show=["Accuracy", "Defense ratio", "Time per image"]
+    )
+    charts = " ".join(each.proto.spec for each in app.get("plotly_chart"))
+    assert all(text in charts for text in [*expected, "4 images"])
+
+
+@pytest.mark.usefixtures("swept")
+def test_the_white_box_is_one_click_away():
+    app = visit("tradeoffs", model=MODEL, view="Table")
+    ran(button(app, "Measure the white box").click().run())
+    assert finish_runs()[0].plan["threats"] == ["grey", "white"]
+    assert "white" in set(ran(app.run()).dataframe[0].value.threat)
+    assert not any(each.label == "Measure the white box" for each in app.button)
+
+
+@pytest.mark.usefixtures("swept")
+def test_the_form_starts_the_sweep_that_it_shows():
+    app = visit(
+        "tradeoffs",
+        model=MODEL,
+        limit="2",
+        defenses="bit_depth",
+        attacks="noise",
+        along="Bits per channel",
+        quick="true",
+    )
+    ran(app.multiselect("values.bits").set_value(["2", "3"]).run())
+    ran(button(app, "Run the sweep").click().run())
+    run = finish_runs()[0]
+    assert (run.status, run.plan["defenses"]) == (
+        "done",
+        ["none", "bit_depth:bits=2", "bit_depth:bits=3"],
+    )
+    assert len(ran(app.run()).get("plotly_chart")) == 2
+
+
+@pytest.mark.usefixtures("swept")
+def test_a_search_on_a_small_set_offers_imagenette():
+    app = visit(
+        "tradeoffs",
+        model=MODEL,
+        limit="4",
+        task="Find the best setting",
+        attack="FGSM",
+        search_among="Bit depth",
+    )
+    ran(button(app, "Search").click().run())
+    finish_runs()
+    assert "too few" in ran(app.run()).warning[0].value
+    assert button(app, "Search on Imagenette")
+
+
+@pytest.mark.usefixtures("own_data")
+def test_the_audit_page():
+    plan, options = plan_audit(
+        "jpeg", "pgd:steps=5", "quick", MODEL, silent, limit=2, surrogate="resnet18.tv_in1k"
+    )
+    execute(RunStore(), open_run(RunStore(), "jpeg", "audit", plan, options), silent)
+    app = visit("audit", model=MODEL)
+    assert verdict(app).startswith("Worst case: 0% (0–66%)")
+    assert (
+        sum(
+            bool(re.match(r"\*\*. (Passed|Failed|Inconclusive)", each.value))
+            for each in app.markdown
+        )
+        == 6
+    )
+    assert len(app.dataframe[0].value) == 2
+
+
+def test_names_stay_text_in_charts_and_figure_files():
+    chart = figure("Title", [line("_<b>$\\oops$", [1, 2], [0.1, 0.2], "#000000")], "x", "y")
+    assert chart["data"][0]["name"] == "_&lt;b&gt;&#36;\\oops&#36;"
+    assert b"oops" in print_figure(chart, "svg")
+    assert print_figure(chart, "png").startswith(b"\x89PNG")

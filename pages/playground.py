@@ -10,6 +10,7 @@ from core.evaluation.metrics import MATCH_TOLERANCE
 from core.evaluation.trial import Trial
 from core.models.classifier import Classifier
 from pages.ui import palette, router
+from pages.ui.changes import apply_change
 from pages.ui.controls import (
     attack_controls,
     class_control,
@@ -28,6 +29,7 @@ from pages.ui.text import banner
 
 
 def render() -> None:
+    apply_change()
     picture = picture_picker()
     scene = choose_scene(picture)
     attacked, attack = scene.attack_stage()

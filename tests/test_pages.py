@@ -89,11 +89,12 @@ def test_links_keep_values_between_stops_and_ignore_nonsense():
 
 
 def test_presets_move_the_controls():
-    app = visit(**QUICK)
+    app = visit(**QUICK | {"cp.rank": "7"})
     ran(app.menu_button("preset").click("Tensor paper's attack: minimal FGSM").run())
     ran(app.menu_button("preset").click("CP at 40% rank").run())
     assert "FGSM (minimal)" in verdict(app)
     assert app.slider("cp.rank").value == 60
+    assert app.query_params["fgsm.budget"] == "Minimal"
 
 
 def test_uploads_good_and_bad():

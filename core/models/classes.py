@@ -29,6 +29,10 @@ class Classes:
     def name(self, index: int) -> str:
         return self.descriptions[index].split(",")[0]
 
+    def title(self, index: int) -> str:
+        """Unlike a name, it is unique."""
+        return f"{self.name(index)} ({index})"
+
     @functools.cached_property
     def _by_name(self) -> dict[str, set[int]]:
         first: dict[str, set[int]] = defaultdict(set)

@@ -37,6 +37,7 @@ def line(
         "y": list(y),
         "line": {"color": colour, "dash": dash},
         "marker": {"symbol": symbol, "size": 8, "color": colour},
+        "cliponaxis": False,
         **more,
     }
 

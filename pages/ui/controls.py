@@ -1,6 +1,6 @@
 """Widgets made from parameter declarations. Their values live in the URL."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import streamlit as st
@@ -19,7 +19,7 @@ from core.specs import Parameter, Settings, Value
 from .waiting import computed
 
 THREAT_HELP = "\n\n".join(f"**{THREAT_TITLES[name]}**: {text}." for name, text in THREATS.items())
-_BUDGET_NAMES = {"linf": "L∞", "l2": "L2", "relative": "Relative", "minimal": "Minimal"}
+BUDGET_NAMES = {"linf": "L∞", "l2": "L2", "relative": "Relative", "minimal": "Minimal"}
 _LINKED: dict[str, Any] = {"bind": "query-params"}
 
 
@@ -33,7 +33,7 @@ def model_control() -> Classifier:
         accept_new_options=True,
         **_LINKED,
     )
-    name = name or DEFAULT_MODEL
+    name = (name or DEFAULT_MODEL).strip()
     return computed(("model", name), lambda progress: as_classifier(name, progress), remember=False)
 
 
@@ -84,7 +84,7 @@ def _stops(key: str, declared: Parameter, default: Value) -> list[float]:
 
 def class_control(label: str, classes: Classes, **options: Any) -> int | None:
     chosen: int | None = st.selectbox(
-        label, range(len(classes)), format_func=lambda i: f"{classes.name(i)} ({i})", **options
+        label, range(len(classes)), format_func=classes.title, **options
     )
     return chosen
 
@@ -127,7 +127,7 @@ def budget_controls(kind: type[Budgeted], shape: Shape) -> dict[str, Value]:
         keys,
         default="minimal" if minimal_by_default else "linf",
         required=True,
-        format_func=_BUDGET_NAMES.__getitem__,
+        format_func=BUDGET_NAMES.__getitem__,
         label_visibility="collapsed",
         width="stretch",
         key=f"{kind.name}.budget",
@@ -176,30 +176,3 @@ def _method_control(label: str, key: str, known: Any, default: str | None = None
         **_LINKED,
     )
     return name
-
-
-def _set_values(prefix: str, settings: Settings, keys: Iterable[str]) -> None:
-    for key in keys:
-        value = getattr(settings, key)
-        st.session_state[f"{prefix}{settings.name}.{key}"] = "auto" if value is None else value
-
-
-def set_attack(settings: AttackSettings) -> None:
-    """Move the controls to these settings. Call it from a callback, or before drawing them."""
-    st.session_state["attack"] = settings.name
-    st.session_state["target"] = getattr(settings, "target", None)
-    st.session_state[f"{settings.name}.budget"] = (settings.budget or ["minimal"])[0]
-    if settings.budget:
-        st.session_state[settings.budget[0]] = settings.budget[1]
-    declared = settings.parameters()
-    _set_values("", settings, [k for k in declared if declared[k].advanced and k != "target"])
-
-
-def set_defense(chain: Sequence[DefenseSettings]) -> None:
-    """Move the controls to this chain. Call it from a callback, or before drawing them."""
-    st.session_state["defense"] = chain[0].name
-    _set_values("", chain[0], chain[0].parameters())
-    st.session_state[f"then{len(chain)}"] = "none"
-    for position, settings in enumerate(chain[1:], start=1):
-        st.session_state[f"then{position}"] = settings.name
-        _set_values(f"then{position}.", settings, settings.parameters())

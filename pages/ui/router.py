@@ -1,7 +1,6 @@
 """Which pages there are, and what all of them share."""
 
 import importlib
-from collections.abc import Callable
 from pathlib import Path
 
 import streamlit as st
@@ -23,12 +22,6 @@ def page(name: str) -> st.Page:
     )
 
 
-def go_to(name: str, arrive: Callable[[], None]) -> None:
-    """Change page, and call `arrive` there before any control is drawn."""
-    st.session_state["_arrive"] = arrive
-    st.switch_page(page(name))
-
-
 def run() -> None:
     """Draw the page that the URL names. A page file calls this if Streamlit runs it directly."""
     st.set_page_config(page_icon=ASSETS / "icon.svg", layout="wide", initial_sidebar_state=340)
@@ -40,5 +33,4 @@ def run() -> None:
         module = importlib.import_module(f"pages.{chosen.title.lower()}")
         from .waiting import page_run
     with page_run(), errors_shown(st):
-        st.session_state.pop("_arrive", lambda: None)()
         module.render()

@@ -78,4 +78,9 @@ def attack_progress(confidence: Tensor) -> None:
     steps = list(range(len(confidence)))
     trace = line("", steps, confidence.tolist(), palette.ADAPTIVE)
     title = "The true class, as seen through the defense, while the attacker adapts"
-    show_chart(figure(title, [trace], "Attack step", "Probability", height=190), "adapting")
+    show_chart(
+        figure(
+            title, [trace], "Attack step", "Probability", height=190, dtick=max(1, len(steps) // 15)
+        ),
+        "adapting",
+    )

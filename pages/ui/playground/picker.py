@@ -15,6 +15,7 @@ from core.data.images import decode
 from core.digest import digest
 from core.models.classes import IMAGENET, imagenet_classes
 
+from ..changes import Change
 from ..text import plain
 
 OPENING_PHOTO = 13  # Every paper setting recovers this one by a wide margin.
@@ -51,8 +52,17 @@ def _gallery() -> list[Picture]:
     return pictures
 
 
-def show_in_playground(picture: Picture) -> None:
-    """Make `picture` the chosen one. Call it from a callback, or before drawing the picker."""
+def picture_change(picture: Picture) -> Change:
+    """Choose `picture`: by a link that can be shared, if it is one of the gallery's."""
+    for known in _gallery():
+        if (known.key, known.label, None) == (picture.key, picture.label, picture.train_data):
+            st.session_state["source"] = "Gallery"
+            return {"photo": (known.name, known.name)}
+    _add_upload(picture)
+    return {}
+
+
+def _add_upload(picture: Picture) -> None:
     uploads = st.session_state.setdefault("uploads", {})
     uploads[picture.key] = picture
     while len(uploads) > _MAX_UPLOADS:
@@ -70,7 +80,7 @@ def _take_uploads(key: str) -> None:
     if len(st.session_state[key]) > _MAX_UPLOADS:
         errors.append(f"The playground holds {_MAX_UPLOADS} images. Use Tradeoffs for a whole set.")
     for picture in (*pictures, *pictures[:1]):
-        show_in_playground(picture)
+        _add_upload(picture)
     # The pictures are kept above, where they survive a change of page; a new key empties the box.
     st.session_state["uploader"] = st.session_state.get("uploader", 0) + 1
     st.session_state["upload_errors"] = errors

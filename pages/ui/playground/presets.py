@@ -6,7 +6,7 @@ from core.attacks import parse_attack
 from core.defenses import parse_defense
 from core.pixels import Shape
 
-from ..controls import set_attack, set_defense
+from ..changes import attack_change, defense_change, request_change
 
 _DEFENSES = {
     "D3, most defensive: κ 4, η 10,000": "d3:sparsity=4,atoms=10000,patch=16",
@@ -28,9 +28,9 @@ def preset_menu(shape: Shape) -> None:
     def apply() -> None:
         chosen = st.session_state["preset"]
         if chosen in _DEFENSES:
-            set_defense(parse_defense(_DEFENSES[chosen], shape))
+            request_change(defense_change(parse_defense(_DEFENSES[chosen], shape)))
         else:
-            set_attack(parse_attack(_ATTACKS[chosen], shape))
+            request_change(attack_change(parse_attack(_ATTACKS[chosen], shape)))
 
     st.menu_button(
         "The papers' settings",

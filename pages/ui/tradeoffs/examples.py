@@ -10,13 +10,14 @@ from core.attacks import parse_attack
 from core.data.opening import open_set
 from core.data.sets import Sample
 from core.defenses import parse_defense
+from core.models.loading import as_classifier
 from core.storage.memory import Recent
 from core.storage.runs import Run, RunStore
 from core.studies.running import saved_rows
 
 from .. import router
-from ..controls import set_attack, set_defense
-from ..playground.picker import Picture, make_picture, show_in_playground
+from ..changes import attack_change, defense_change, request_change, threat_change
+from ..playground.picker import Picture, make_picture, picture_change
 from ..text import plain
 
 _PER_PAGE = 12
@@ -78,13 +79,13 @@ def open_in_playground(run: Run, row: pd.Series, picture: Picture) -> None:
         picture, label=label, task=plan["model"], train_data=plan["train_data"]
     )
 
-    def arrive() -> None:
-        show_in_playground(picture)
-        set_attack(parse_attack(row["attack_settings"]))
-        set_defense(parse_defense(row["defense_settings"]))
-        tolerance = min(32, max(1, round(255 * plan["tolerance"])))
-        st.session_state.update(
-            model=plan["model"], threat=row["threat"], seed=plan["seed"], tolerance=tolerance
-        )
-
-    router.go_to("playground", arrive)
+    tolerance = min(32, max(1, round(255 * plan["tolerance"])))
+    plain_values = {"model": plan["model"], "seed": plan["seed"], "tolerance": tolerance}
+    request_change(
+        attack_change(parse_attack(row["attack_settings"]), as_classifier(plan["model"]).classes)
+        | defense_change(parse_defense(row["defense_settings"]))
+        | picture_change(picture)
+        | threat_change(row["threat"])
+        | {key: (value, str(value)) for key, value in plain_values.items()}
+    )
+    st.switch_page(router.page("playground"))

@@ -1,0 +1,75 @@
+"""Moving many controls at once, as a preset or a saved run does."""
+
+import contextlib
+from collections.abc import Sequence
+
+import streamlit as st
+from streamlit.errors import StreamlitAPIException
+
+from core.attacks.base import AttackSettings
+from core.attacks.threats import THREAT_TITLES
+from core.defenses.base import DefenseSettings
+from core.defenses.none import NoDefense
+from core.models.classes import Classes
+from core.specs import Settings
+
+from .controls import BUDGET_NAMES
+
+Change = dict[str, tuple[object, str]]
+"""For each control's key, its value and how the URL spells it."""
+
+
+def request_change(change: Change) -> None:
+    """It takes effect on the next run of the playground."""
+    st.session_state["_changes"] = [change, change]
+
+
+def apply_change() -> None:
+    """Call before any control is drawn.
+
+    A control that is new on a run takes its value from the URL as the run found it, and does not
+    write to it. So the change goes into both, and the run starts again.
+    """
+    pending = st.session_state.get("_changes")
+    for key, (value, text) in (pending.pop() if pending else {}).items():
+        st.session_state[key] = value
+        with contextlib.suppress(StreamlitAPIException):  # A control on screen writes its own.
+            st.query_params[key] = text
+    if pending:
+        st.rerun()
+
+
+def _values(prefix: str, settings: Settings, keys: Sequence[str]) -> Change:
+    change: Change = {}
+    for key in keys:
+        value = "auto" if getattr(settings, key) is None else getattr(settings, key)
+        change[f"{prefix}{key}"] = (value, settings.parameters()[key].format(value))
+    return change
+
+
+def attack_change(settings: AttackSettings, classes: Classes | None = None) -> Change:
+    change: Change = {"attack": (settings.name, settings.title)}
+    declared = settings.parameters()
+    if declared:
+        kind = settings.budget[0] if settings.budget else "minimal"
+        change[f"{settings.name}.budget"] = (kind, BUDGET_NAMES[kind])
+        change |= _values("", settings, [kind] if settings.budget else [])
+    if "target" in declared:
+        target = vars(settings)["target"]
+        change["target"] = (target, classes.title(target) if classes and target is not None else "")
+    further = [key for key in declared if declared[key].advanced and key != "target"]
+    return change | _values(f"{settings.name}.", settings, further)
+
+
+def defense_change(chain: Sequence[DefenseSettings]) -> Change:
+    change: Change = {}
+    for position, settings in enumerate([*chain, NoDefense()]):
+        key = f"then{position}" if position else "defense"
+        change[key] = (settings.name, settings.title)
+        prefix = f"{key}.{settings.name}." if position else f"{settings.name}."
+        change |= _values(prefix, settings, list(settings.parameters()))
+    return change
+
+
+def threat_change(threat: str) -> Change:
+    return {"threat": (threat, THREAT_TITLES[threat])}

@@ -4,6 +4,7 @@ Public names load on first use, so that importing this package costs nothing.
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 from .errors import InputError
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from .models.wrapping import wrap_classifier
     from .studies.audit import audit
     from .studies.search import search
+
+# Read when torch loads. Apple GPUs lack a few of the linear-algebra routines.
+os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 
 _HOMES = {
     "audit": "studies.audit",

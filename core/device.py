@@ -24,6 +24,7 @@ def device() -> torch.device:
     if chosen.type == "cuda":
         # TF32 convolutions would make a borderline prediction depend on its batch.
         torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cudnn.deterministic = True
     return chosen
 
 

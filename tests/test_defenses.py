@@ -131,3 +131,13 @@ def test_seams_run_where_the_pieces_agree():
     torch.testing.assert_close(
         joined[0, 0], torch.tensor([[1, 2, 3.1, 9, 5, 6], [1, 2, 3, 4.1, 5, 6]])
     )
+
+
+def test_a_callers_torch_modes_change_nothing(model, images, folder):
+    defend = core.build_defense("tucker+d3:atoms=300", model=model)
+    expected = defend(images)
+    with torch.autocast(device().type, torch.bfloat16), torch.inference_mode():
+        assert torch.equal(defend(images), expected)
+    with torch.inference_mode():
+        rows = core.evaluate(folder, model, "pgd:linf=0.3", "none", limit=3, seed=7)
+    assert rows.fooled.all()

@@ -74,6 +74,9 @@ def decode(name: str, content: bytes, at_least: int | None = None) -> Image.Imag
         if at_least:
             image.draft(None, (at_least, at_least))
         image.load()
+        # Pillow would write the tags back, and fails on some that phones save.
+        image.getexif()
+        image.info.pop("exif", None)
         ImageOps.exif_transpose(image, in_place=True)
         return _as_viewed(image)
     except Image.DecompressionBombError as error:

@@ -6,6 +6,8 @@ import pkgutil
 import re
 from collections.abc import Mapping, Sequence
 
+import torch
+
 from ..data.opening import Data
 from ..errors import InputError
 from ..models.loading import Model
@@ -46,6 +48,7 @@ def assemble(chain: Sequence[DefenseSettings], sources: Sources, fixed: bool = F
     return Defense([settings.build(sources) for settings in chain], sources.seed, fixed)
 
 
+@torch.inference_mode(False)
 def build_defense(
     spec: str,
     *,

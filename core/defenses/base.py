@@ -174,9 +174,9 @@ class Defense(nn.Module):
         if not len(images):
             return images.clone()
         batch = images.as_subclass(Tensor).to(device(), torch.float32)
-        return self.reconstruct(batch, next(self._draws) if draw is None else draw).images.to(
-            images
-        )
+        with torch.autocast(batch.device.type, enabled=False):
+            result = self.reconstruct(batch, next(self._draws) if draw is None else draw)
+        return result.images.to(images)
 
     def reconstruct(
         self,

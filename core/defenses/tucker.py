@@ -1,4 +1,4 @@
-"""Tucker decomposition with ranks (r, r, C), from "Applying Tensor Decomposition to image for
+"""Tucker decomposition with ranks (r, r, C), from "Applying Tensor Decomposition for the
 Robustness against Adversarial Attack" (Cho et al.)."""
 
 import functools

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
+import torch
 
 from ..data.opening import Data
 from ..models.loading import DEFAULT_MODEL, Model
@@ -16,6 +17,7 @@ from .rows import as_frame
 _log = logging.getLogger(__name__)
 
 
+@torch.inference_mode(False)
 def evaluate(
     data: Data = "gallery",
     model: Model = DEFAULT_MODEL,

@@ -3,6 +3,7 @@
 import copy
 import threading
 
+import torch
 from torch import nn
 
 from ..progress import WAITING, Progress, silent
@@ -26,11 +27,16 @@ _shared = Recent[Classifier](limit=3)
 _loading = threading.Lock()
 
 
+@torch.inference_mode(False)  # Tensors made in that mode could never be attacked.
 def load_classifier(name: str = DEFAULT_MODEL, *, progress: Progress = silent) -> Classifier:
     """A pretrained timm model as a module from [0, 1] pixels to logits, frozen, on the device."""
     from .pretrained import load_pretrained  # timm takes a second to import.
 
     return load_pretrained(name, progress)
+
+
+def if_loaded(name: str) -> Classifier | None:
+    return _shared.peek(name)
 
 
 def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
@@ -42,7 +48,7 @@ def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
         return snapshot
     if not isinstance(model, str):
         return wrap_classifier(model)
-    if loaded := _shared.peek(model):
+    if loaded := if_loaded(model):
         return loaded
     while not _loading.acquire(timeout=0.1):
         progress(0, WAITING)

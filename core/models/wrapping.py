@@ -17,6 +17,7 @@ from .classifier import Classifier
 _TYPICAL_PIXELS = {3: ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), 1: ((0.449,), (0.226,))}
 
 
+@torch.inference_mode(False)
 def wrap_classifier(
     module: nn.Module, shape: Shape = PHOTO, class_names: Sequence[str] | None = None
 ) -> Classifier:
@@ -77,7 +78,7 @@ def _probe(network: nn.Module, shape: Shape) -> Tensor:
 
 def _probe_gradient(network: nn.Module, shape: Shape) -> Tensor:
     """Two modules with the same weights and answers can still differ in the gradient they give."""
-    with torch.inference_mode(False), torch.enable_grad():
+    with torch.enable_grad():
         image = torch.rand(1, *shape, generator=generator("probe")).to(device()).requires_grad_()
         score = network(image)[0, 0]
         if not score.requires_grad:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+import torch
 
 from ..attacks import parse_attack
 from ..attacks.base import AttackSettings
@@ -149,6 +150,7 @@ def report(rows: pd.DataFrame, roles: Json) -> Audit | None:
     return Audit(accuracies, per_image, run_checks(Scores(per_image, queries.queries)), rows)
 
 
+@torch.inference_mode(False)
 def audit(
     defense: str,
     data: Data = "gallery",

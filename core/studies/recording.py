@@ -34,6 +34,7 @@ class RecordedEvaluation(Evaluation):
         super().__init__(Plan(**run.plan), progress, listener)
         self._store, self._run = store, run
         self._digests = store.images(run.id)
+        self._saved_left_out = -1
         learned = self.sources.training.key if self.plan.train_data else None
         setup = digest(self.classifier.key, learned, RESULTS_VERSION)
         if self._digests and run.details.get("setup_digest") != setup:
@@ -71,7 +72,10 @@ class RecordedEvaluation(Evaluation):
                 yield rows
 
     def save_notes(self) -> None:
-        self._store.update(self._run.id, notes=self.stream.notes, left_out=self.stream.left_out)
+        notes, left_out = self.stream.notes, self.stream.left_out
+        if self._saved_left_out != len(left_out):
+            self._store.update(self._run.id, notes=notes, left_out=left_out)
+            self._saved_left_out = len(left_out)
 
     def save_data_digest(self) -> None:
         self._store.update(self._run.id, data_digest=digest(sorted(self._digests.items())))

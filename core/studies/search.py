@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from ..attacks import parse_attack
 from ..attacks.threats import THREAT_TITLES
 from ..data.opening import Data
@@ -74,6 +76,7 @@ def plan_search(
     return plan, {"give_up": give_up, "seconds": seconds}
 
 
+@torch.inference_mode(False)
 def search(
     data: Data = "gallery",
     model: Model = DEFAULT_MODEL,

@@ -12,7 +12,7 @@ from core.defenses import MAX_CHAIN, Chain, known_defenses
 from core.defenses.base import DefenseSettings
 from core.models.classes import Classes
 from core.models.classifier import Classifier
-from core.models.loading import DEFAULT_MODEL, SUGGESTED_MODELS, as_classifier
+from core.models.loading import DEFAULT_MODEL, SUGGESTED_MODELS, as_classifier, if_loaded
 from core.pixels import Shape
 from core.specs import Parameter, Settings, Value
 
@@ -34,7 +34,10 @@ def model_control() -> Classifier:
         **_LINKED,
     )
     name = (name or DEFAULT_MODEL).strip()
-    return computed(("model", name), lambda progress: as_classifier(name, progress), remember=False)
+    # Asking the workers would tell them that this visitor no longer waits for anything else.
+    return if_loaded(name) or computed(
+        ("model", name), lambda progress: as_classifier(name, progress), remember=False
+    )
 
 
 def _with_current(key: str, options: list[str]) -> list[str]:

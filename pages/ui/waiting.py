@@ -1,6 +1,8 @@
 """Waiting for computation without blocking the next change of a control."""
 
 import contextlib
+import functools
+import gc
 import time
 import uuid
 from collections.abc import Callable, Hashable, Iterator
@@ -29,6 +31,13 @@ def page_run() -> Iterator[None]:
     st.session_state["_bar"] = st.container(key="progress").empty()
     yield
     workers.release(_visitor())
+    _freeze_start_up_objects()
+
+
+@functools.cache
+def _freeze_start_up_objects() -> None:
+    """The libraries' objects never die, and collecting among them stalls a rerun."""
+    gc.freeze()
 
 
 def computed(key: Hashable, compute: Callable[[Progress], T], *, remember: bool = True) -> T:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 # Read when torch loads. Apple GPUs lack a few of the linear-algebra routines.
 os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "audit": "studies.audit",
     "search": "studies.search",

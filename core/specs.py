@@ -6,6 +6,7 @@ from the declarations.
 
 import dataclasses
 import functools
+import math
 import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ class Parameter:
     high: float = 1
     stops: tuple[float, ...] = ()
     choices: tuple[str, ...] = ()
-    in_levels: bool = False  # Written as a count of 8-bit levels: 4/255.
+    in_levels: bool = False  # A whole number of 8-bit levels, such as 4/255.
     advanced: bool = False
     costly: bool = False  # Each further stop has to be learned first.
 
@@ -51,8 +52,9 @@ class Parameter:
         if self.kind is bool:
             return "true or false"
         number = "a whole number" if self.kind is int else "a number"
-        example = ", such as 4/255" if self.in_levels else ""
-        return f"{number} from {self.low:g} to {self.high:g}{example}"
+        if self.in_levels:
+            return "0, or from 1/255 to 1, such as 4/255"
+        return f"{number} from {self.low:g} to {self.high:g}"
 
     def accepts(self, value: Value) -> bool:
         if value is None:
@@ -61,7 +63,13 @@ class Parameter:
             return value in self.choices
         if self.kind is bool or isinstance(value, bool | str):
             return self.kind is bool and isinstance(value, bool)
+        if self.in_levels and 0 < value < 1 / 255 - 1e-7:
+            return False  # It would be no change at all, and any model would seem to withstand it.
         return self.low <= value <= self.high and (self.kind is float or value == int(value))
+
+    def cast(self, value: Any) -> Any:
+        """An accepted value as it takes effect: a fraction of a level cannot be spent."""
+        return math.floor(value * 255 + 1e-4) / 255 if self.in_levels else self.kind(value)
 
     def parse(self, text: str) -> Value:
         """The value that `text` spells, or the text itself, which `accepts` will then refuse."""
@@ -79,7 +87,7 @@ class Parameter:
         if isinstance(value, bool):
             return str(value).lower()
         if isinstance(value, float):
-            if self.in_levels and value and value == round(value * 255) / 255:
+            if self.in_levels and 0 < value < 1 and value == round(value * 255) / 255:
                 return f"{round(value * 255)}/255"
             return repr(value).removesuffix(".0")
         return str(value)
@@ -109,7 +117,7 @@ class Settings:
                     f"not '{declared.format(value)}'."
                 )
             if value is not None:
-                object.__setattr__(self, key, declared.kind(value))
+                object.__setattr__(self, key, declared.cast(value))
 
     @classmethod
     def suited_to(cls, shape: Shape) -> dict[str, dict[str, Any]]:

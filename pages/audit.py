@@ -50,10 +50,11 @@ def form(start_anyway: bool) -> None:
         data, classifier = data_control(), model_control()
         shape = classifier.framing.shape
         defense = chain_spec(defense_controls(shape), shape)
+        st.markdown("**The attack: PGD**")
         budget = budget_controls(PGD, shape)
         steps = parameter_control("pgd.steps", PGD.parameters(shape)["steps"])
         training, options = further_controls()
-        if go or start_anyway:
+        if go or (start_anyway and data.source == "gallery"):
             attack = PGD.create(shape, steps=steps, **budget).short_spec(shape)
             options |= {"data": data.resolve(), "train_data": training.resolve()}
             plan, settings = plan_audit(defense, attack, size, classifier.name, silent, **options)

@@ -10,7 +10,7 @@ from core.evaluation.metrics import MATCH_TOLERANCE
 from core.evaluation.trial import Trial
 from core.models.classifier import Classifier
 from pages.ui import palette, router
-from pages.ui.changes import apply_change
+from pages.ui.changes import apply_change, read_specs_in_link
 from pages.ui.controls import (
     attack_controls,
     class_control,
@@ -29,6 +29,7 @@ from pages.ui.text import banner
 
 
 def render() -> None:
+    read_specs_in_link()
     apply_change()
     picture = picture_picker()
     scene = choose_scene(picture)
@@ -93,7 +94,7 @@ def true_class(classifier: Classifier, picture: Picture, clean: Shown) -> int:
             index=clean.view.prediction,
             label_visibility="collapsed",
             width=280,
-            key=f"label-{picture.key}-{classifier.key}",
+            key=f"label-{picture.key}-{classifier.classes.task or classifier.name}",
             persist_state="session",
         )
     return clean.view.prediction if chosen is None else chosen
@@ -115,7 +116,7 @@ def outcome(scene: Scene, attacked: Shown, trial: Trial) -> None:
             st.button(
                 "Hide the defense again",
                 on_click=st.session_state.update,
-                kwargs={"threat": "grey"},
+                kwargs={"threat": st.session_state.get("threat_before", "grey")},
             )
         elif scene.attack.uses_victim and scene.defense_spec != "none":
             st.button(
@@ -123,7 +124,7 @@ def outcome(scene: Scene, attacked: Shown, trial: Trial) -> None:
                 type="primary",
                 help="Not yet measured here: an attacker who knows the defense (white box).",
                 on_click=st.session_state.update,
-                kwargs={"threat": "white"},
+                kwargs={"threat": "white", "threat_before": scene.threat},
             )
 
 

@@ -5,15 +5,14 @@ import streamlit as st
 from core.storage.runs import RunStore
 from pages.ui import router
 from pages.ui.runs import is_first_visit, run_actions, run_chooser, run_title, watch
-from pages.ui.tradeoffs.forms import sidebar, start_opening_sweep
+from pages.ui.tradeoffs.forms import sidebar
 from pages.ui.tradeoffs.results import search_results, sweep_results
 
 
 def render() -> None:
+    is_first = is_first_visit("tradeoffs") and all(run.kind == "audit" for run in RunStore().all())
     with st.sidebar:
-        sidebar()
-    if is_first_visit("tradeoffs") and all(run.kind == "audit" for run in RunStore().all()):
-        start_opening_sweep()
+        sidebar(start_anyway=is_first)
     runs = [run for run in RunStore().all() if run.kind != "audit"]
     if not runs:
         st.markdown("There are no saved runs. Set up a sweep in the sidebar, and run it.")
@@ -32,7 +31,7 @@ def render() -> None:
             label_visibility="collapsed",
             disabled=not others,
             key="overlay",
-            persist_state="session",
+            bind="query-params",
         )
         run_actions(run)
 

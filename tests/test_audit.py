@@ -1,10 +1,11 @@
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 import core
 from core.pixels import round_to_8_bits
-from core.studies.checks import ROLE_TITLES, Scores, run_checks
+from core.studies.checks import ROLE_TITLES, WITHIN_BUDGET, Scores, run_checks, worst_case
 
 from .test_threats import RightOnSeventyPercent
 from .toys import GREY, SHAPE, Linear, noise, write_set
@@ -70,7 +71,6 @@ def test_the_worst_case_of_a_random_defense_is_not_its_unluckiest_draws(register
         "seventy", with_margin(5, tmp_path, 64), model, "pgd:steps=3", limit=64, draws=10
     )
     assert audit.worst_case == pytest.approx(0.7, abs=0.06)
-    assert audit.per_image[["white", "grey", "noise", "clean", "one_step"]].min(axis=1).mean() < 0.6
     assert audit.per_image["fixed"].isin([0, 1]).all()
 
 
@@ -93,3 +93,11 @@ def test_each_check_fails_on_its_own_evidence(check, accuracies):
     )
     found = [each.status for each in run_checks(Scores(per_image, queries=1000))]
     assert found == ["failed" if number == check else "passed" for number in range(6)]
+
+
+def test_choosing_the_worst_of_equal_attacks_does_not_lower_the_score():
+    random = np.random.default_rng(0)
+    draws = {role: random.choice(["y", "n"], (400, 4), p=[0.7, 0.3]) for role in WITHIN_BUDGET}
+    outcomes = pd.DataFrame({role: ["".join(row) for row in each] for role, each in draws.items()})
+    assert outcomes.map(lambda each: each.count("y") / 4).min(axis=1).mean() < 0.4
+    assert worst_case(outcomes).mean() == pytest.approx(0.7, abs=0.04)

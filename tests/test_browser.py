@@ -98,18 +98,21 @@ def test_upload_attack_slide_and_download(context, address, tmp_path):
 def test_a_sweep_survives_a_reload_and_leads_to_the_playground(context, address, tmp_path):
     page = context.new_page()
     page.goto(
-        f"{address}/tradeoffs?limit=4&defenses=tucker&attacks=fgsm&values.rank=20&values.rank=40"
+        f"{address}/tradeoffs?limit=12&defenses=tucker&attacks=pgd&values.rank=20&values.rank=40"
     )
-    page.wait_for_selector(".js-plotly-plot")
+    page.get_by_role("button", name="Cancel").wait_for()
     page.reload()
     page.get_by_role("button", name="Cancel").click()
-    expect(page.get_by_role("button", name="Resume")).to_be_visible()
-
-    page.get_by_role("button", name="Run the sweep").click()
-    expect(page.get_by_role("combobox", name="Saved run")).to_have_value("Gallery: Rank (r) · 2")
+    page.get_by_role("button", name="Resume").click()
+    page.get_by_role("button", name="Manage").click()
+    page.get_by_role("textbox", name="Name").fill("*Mine*")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("combobox", name="Saved run")).to_have_value("*Mine* · 1")
+    page.keyboard.press("Escape")
+    expect(page.get_by_text("on 12 images").first).to_be_visible()
     expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
     page.get_by_role("tab", name="Pareto front").click()
-    expect(page.get_by_text("Clean against attacked: FGSM")).to_be_visible()
+    expect(page.get_by_text("Clean against attacked: PGD")).to_be_visible()
     settle(page)
     assert (
         b"<svg"
@@ -117,7 +120,7 @@ def test_a_sweep_survives_a_reload_and_leads_to_the_playground(context, address,
     )
     page.locator(".scatterlayer .point").last.click(force=True)
     page.locator("[class*=st-key-examples-] button:visible").first.click()
-    expect(page.locator(".verdict")).to_contain_text("FGSM (L∞ 4/255)")
+    expect(page.locator(".verdict")).to_contain_text("PGD (L∞ 4/255)")
     expect(slider(page, "Rank")).to_have_attribute("aria-valuetext", "40")
     assert "tucker.rank=40" in page.url
     page.close()

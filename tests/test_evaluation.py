@@ -159,3 +159,16 @@ def test_names_stay_text_in_a_spreadsheet(model, images, tmp_path):
 def test_bad_arguments(options, message):
     with pytest.raises(core.InputError, match=message):
         core.evaluate(**options)
+
+
+def test_a_random_defense_matches_on_the_attack_alone(model, folder):
+    rows = core.evaluate(folder, model, "noise:linf=1/255", "random_crop", limit=4)
+    assert rows.matching_rate.tolist() == [1] * 4
+
+
+def test_two_models_are_not_pooled(model, folder):
+    other = core.wrap_classifier(Linear(noise(*SHAPE)), SHAPE)
+    rows = [
+        core.evaluate(folder, each, "none", "none", ignore_labels=True) for each in (model, other)
+    ]
+    assert core.summarize(pd.concat(rows)).images.tolist() == [20, 20]

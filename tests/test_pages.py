@@ -88,6 +88,16 @@ def test_links_keep_values_between_stops_and_ignore_nonsense():
     assert (app.slider("tucker.rank").value, app.selectbox("threat").value) == (90, "grey")
 
 
+def test_a_link_may_use_specs():
+    app = visit(
+        model=MODEL, attack="fgsm:linf=8/255", defense="jpeg:quality=1 tucker", threat="white"
+    )
+    assert re.match(
+        r"The defense harms. JPEG \+ Tucker itself.*FGSM \(L∞ 8/255\).*knows the defense",
+        verdict(app),
+    )
+
+
 def test_presets_move_the_controls():
     app = visit(**QUICK | {"cp.rank": "7"})
     ran(app.menu_button("preset").click("Tensor paper's attack: minimal FGSM").run())
@@ -142,7 +152,7 @@ def test_the_views_of_a_sweep(view, expected):
         "tradeoffs", model=MODEL, view=view, show=["Accuracy", "Defense ratio", "Time per image"]
     )
     charts = " ".join(each.proto.spec for each in app.get("plotly_chart"))
-    assert all(text in charts for text in [*expected, "4 images"])
+    assert all(text in charts for text in [*expected, f"{MODEL} on 4 images"])
 
 
 @pytest.mark.usefixtures("swept")
@@ -189,6 +199,15 @@ def test_a_search_on_a_small_set_offers_imagenette():
     finish_runs()
     assert "too few" in ran(app.run()).warning[0].value
     assert button(app, "Search on Imagenette")
+
+
+@pytest.mark.usefixtures("swept")
+def test_a_wrong_path_gets_a_message_and_no_run():
+    app = visit(
+        "tradeoffs", model=MODEL, data="Folder or zip on this computer", **{"data.path": "nowhere"}
+    )
+    assert "no such folder" in ran(button(app, "Run the sweep").click().run()).error[0].value
+    assert len(RunStore().all()) == 1
 
 
 @pytest.mark.usefixtures("own_data")

@@ -163,8 +163,8 @@ def test_axes_expand_specs_and_are_found_again():
         assert set(axes.swept_axes(table, photo)) == set(sweep)
         assert len(axes.along(table, [known["sparsity"], known["patch"]], photo)) == cells
     assert axes.along(table, [known["rank"]], photo)[["x", "defense_family"]].values.tolist() == [
-        [5, "cp+jpeg"],
-        [9, "cp+jpeg"],
+        [5, "cp+jpeg:quality=75"],
+        [9, "cp+jpeg:quality=75"],
     ]
 
 

@@ -33,9 +33,16 @@ def search(register, tmp_path):
     images[:20, 0, 0, 0] = 0
     data = write_set(tmp_path / "set", images, [0] * 200)
     model = core.wrap_classifier(Linear(torch.full(SHAPE, 0.01)), SHAPE)
-    return lambda **options: core.search(
-        data, model, "fgsm:linf=8/255", ["brighten"], seconds=600, **options
-    )
+
+    def run(attack="fgsm:linf=8/255", **options):
+        result = core.search(data, model, attack, ["brighten"], seconds=600, **options)
+        again = core.evaluate(
+            data, model, "none", "none", limit=len(result["held_out_images"]), held_out=True
+        )
+        assert again.image.tolist() == result["held_out_images"]
+        return result
+
+    return run
 
 
 @pytest.mark.parametrize(("give_up", "winner", "accuracy"), [(0.02, 4, 0.5), (0.25, 8, 0.9)])
@@ -46,6 +53,10 @@ def test_it_finds_the_best_setting_that_the_loss_allows(search, give_up, winner,
     assert not set(result["held_out_images"]) & set(result["searched_images"])
     assert not result["too_few"]
     assert any(trial["images"] < len(result["searched_images"]) for trial in result["trials"])
+
+
+def test_a_tie_with_no_defense_is_not_a_win(search):
+    assert search("fgsm:linf=20/255", limit=20)["winner"] == "none"
 
 
 def test_a_small_set_is_called_too_small(search):

@@ -15,7 +15,9 @@ _APP = Path(__file__).resolve().parents[2] / "app.py"
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    if not arguments or (arguments[0].startswith("--") and arguments[0] != "--help"):
+    if not arguments or (
+        arguments[0].startswith("--") and arguments[0] not in ("--help", "--version")
+    ):
         return _dashboard(arguments)
     options: argparse.Namespace = build_parser().parse_args(arguments)
     try:

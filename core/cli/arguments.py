@@ -4,6 +4,8 @@ import argparse
 from fractions import Fraction
 from typing import Any
 
+from .. import __version__
+
 _SPECS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "SPEC"}
 _THREAT = "black, grey (default), white_once or white"
 
@@ -14,6 +16,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="Attack image classifiers, defend them, and measure the tradeoffs. "
         "With no command it opens the dashboard, and passes any flags on to Streamlit.",
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     defend = commands.add_parser("defend", help="clean one image file")
@@ -33,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--quick", action="store_true", help="only the proxy metrics, no accuracy"
     )
     evaluate.add_argument(
-        "--timing", action="store_true", help="add the defense's seconds per image"
+        "--held-out", action="store_true", help="only the images that a search reports on"
     )
     _add_run(evaluate)
 
@@ -100,6 +103,9 @@ def _add_run(command: argparse.ArgumentParser) -> None:
     command.add_argument("--out", metavar="CSV", help="write a row for each image and case")
     command.add_argument(
         "--save", metavar="NAME", help="keep it as a run that the dashboard can open"
+    )
+    command.add_argument(
+        "--timing", action="store_true", help="add the defense's seconds per image"
     )
     _add_sources(command)
     command.add_argument("--surrogate", metavar="NAME", help="the network that a black box attacks")

@@ -13,11 +13,12 @@ def run(options: argparse.Namespace) -> int:
         defenses=options.defense or ("none", "d3"),
         threats=options.threat or ("grey",),
         quick=options.quick,
+        held_out=options.held_out,
         **plan_options(options),
     )
     table = carry_out(options, "sweep", plan, {})[0].table()
     print(readable(table).to_string(index=False))
-    print("In brackets: 95% intervals.")
+    print(f"Model: {plan.model}. In brackets: 95% intervals.")
     if white_box_gap(table):
         print("Not yet measured: an attacker who knows the defense. Add --threat grey white.")
     return 0

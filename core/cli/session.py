@@ -42,7 +42,7 @@ def carry_out(
     """Do the run, streaming its rows to `--out`. Returns their summary, and the study's result."""
     summary, waiting = Summary(), list[Row]()
     with (
-        _csv_writer(options.out, getattr(options, "timing", False)) as write,
+        _csv_writer(options.out, options.timing) as write,
         progress_bar() as progress,
     ):
 

@@ -183,6 +183,7 @@ class Defense(nn.Module):
         images: Tensor,
         draw: Hashable = 0,
         *,
+        drawn_for: Tensor | None = None,
         shared: SharedWork | None = None,
         true_gradient: bool = False,
         keep_patches: bool = False,
@@ -190,11 +191,13 @@ class Defense(nn.Module):
     ) -> Reconstruction:
         """Run the chain on a batch on the device. `shared` must belong to this batch alone.
 
+        With `drawn_for`, a random defense makes the draws that it would make for those images.
         Gradients pass through a stage unchanged (BPDA), unless only its true gradient makes sense,
         or it has a useful one and `true_gradient` asks for it.
         """
         # Drawn from the chain's input: a later stage's input varies with float rounding.
-        generators = image_generators(images, self.seed, draw) if self.is_random else []
+        seeds = images if drawn_for is None else drawn_for
+        generators = image_generators(seeds, self.seed, draw) if self.is_random else []
         if self._is_fixed:
             generators = [generator(self.seed) for _ in images]
         result = Reconstruction(images)

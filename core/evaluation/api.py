@@ -13,6 +13,7 @@ from ..progress import Progress, silent
 from .loop import Evaluation
 from .plan import Plan
 from .rows import as_frame
+from .summary import label_warning, summarize
 
 _log = logging.getLogger(__name__)
 
@@ -33,14 +34,13 @@ def evaluate(
 ) -> pd.DataFrame:
     """A row for each image, attack, defense and threat. The same arguments give the same rows.
 
-    `options` are `train_data`, `surrogate`, `draws`, `eot`, `tolerance`, `quick` and
-    `ignore_labels`. `timing` adds the column `seconds`. `attrs["left_out"]` says why any image was
-    not tested.
+    `options` are the other fields of `Plan`, such as `train_data`, `draws` and `quick`. `timing`
+    adds the column `seconds`. `attrs["left_out"]` says why any image was not tested.
     """
     plan = Plan(data, model, attacks, defenses, threat, limit, seed, **options)  # type: ignore[arg-type]
     evaluation = Evaluation(plan, progress)
     frame = as_frame(row for rows in evaluation.run(plan.cases, progress) for row in rows)
-    for message in evaluation.stream.messages():
+    for message in filter(None, [*evaluation.stream.messages(), label_warning(summarize(frame))]):
         _log.warning("%s", message)
     frame = frame if timing else frame.drop(columns="seconds")
     frame.attrs["left_out"] = dict(evaluation.stream.left_out)

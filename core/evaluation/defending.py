@@ -10,7 +10,7 @@ from torch import Tensor
 from ..defenses.base import Defense, Reconstruction, SharedWork
 from ..digest import digest
 from ..pixels import round_to_8_bits, to_bytes
-from ..progress import Progress, silent
+from ..progress import Progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +26,15 @@ class Batch:
 
     @torch.no_grad()
     def defended(
-        self, defense: Defense, draw: Hashable, progress: Progress = silent
+        self, defense: Defense, draw: Hashable, clean: "Batch", progress: Progress
     ) -> Reconstruction:
+        """An attacked image gets its clean image's draw, so only the attack sets them apart."""
         result = defense.reconstruct(
-            self.images, draw, shared=self.shared, keep_patches=True, progress=progress
+            self.images,
+            draw,
+            drawn_for=clean.images,
+            shared=self.shared,
+            keep_patches=True,
+            progress=progress,
         )
         return Reconstruction(round_to_8_bits(result.images), result.patches)

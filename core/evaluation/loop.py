@@ -49,7 +49,8 @@ class Evaluation:
         self.stream = ImageStream(
             images, self.classifier, training, seed=plan.seed, ignore_labels=plan.ignore_labels
         )
-        self.image_count = min(plan.limit or len(images.samples), len(images.samples))
+        available = max(1, len(images.samples) // (2 if plan.held_out else 1))
+        self.image_count = min(plan.limit or available, available)
         self._attacker = functools.cache(self._new_attacker)
 
     def _report(self, done: float, message: str) -> None:
@@ -58,7 +59,7 @@ class Evaluation:
     def run(self, cases: Sequence[Case], progress: Progress = silent) -> Iterator[list[Row]]:
         """All of the plan's images, yielding rows as they are ready."""
         done = 0
-        for chunk in self.stream.chunks(self.plan.limit):
+        for chunk in self.stream.chunks(self.plan.limit, half=1 if self.plan.held_out else None):
             size = len(chunk.names)
             yield from self.rows(chunk, cases, part(progress, done / size, self.image_count / size))
             done += size
@@ -127,7 +128,12 @@ class Evaluation:
         outcomes = values.pop("outcomes", None)
         rows = []
         for index, name in enumerate(chunk.names):
-            row: Row = {"image": name, **case._asdict()}
+            row: Row = {
+                "image": name,
+                **case._asdict(),
+                "model": self.classifier.name,
+                "seed": plan.seed,
+            }
             row |= {column: each[index] for column, each in values.items()}
             row["outcomes"] = outcomes and "".join("ny"[right] for right in outcomes[index])
             row["score"] = "accuracy" if self.stream.labelled else "agreement"
@@ -160,7 +166,10 @@ class _Defended:
 
     def _run(self, batch: Batch) -> _Draws:
         start, saved = time.perf_counter(), batch.shared.seconds_saved
-        results = [batch.defended(self.defense, draw, self._progress) for draw in range(self.draws)]
+        results = [
+            batch.defended(self.defense, draw, self._chunk.batch, self._progress)
+            for draw in range(self.draws)
+        ]
         results[-1].images[0, 0, 0, 0].item()  # Waits for a GPU to finish.
         seconds = time.perf_counter() - start + batch.shared.seconds_saved - saved
         probabilities = None

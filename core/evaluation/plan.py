@@ -43,6 +43,7 @@ class Plan:
     tolerance: float = MATCH_TOLERANCE
     quick: bool = False
     ignore_labels: bool = False
+    held_out: bool = False  # Only the half of the images that a search reports on.
 
     def __post_init__(self) -> None:
         for name in ("attacks", "defenses", "threats"):

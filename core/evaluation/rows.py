@@ -26,6 +26,8 @@ COLUMNS = {
     "fooled": "bool",
     "outcomes": "object",
     "score": "str",
+    "model": "str",
+    "seed": "int64",
     "attack_settings": "str",
     "defense_settings": "str",
     "seconds": "float64",

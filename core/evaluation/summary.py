@@ -8,7 +8,7 @@ from scipy import special
 
 from .rows import CASE
 
-_KEYS = [*CASE, "attack_settings", "defense_settings", "score"]
+_KEYS = [*CASE, "attack_settings", "defense_settings", "model", "score"]
 _SHARES = {"accuracy": "correct", "clean_accuracy": "clean_correct"}
 _MEANS = ("matching_rate", "reconstruction_error", "psnr", "ssim", "linf", "l2", "seconds")
 _Z = 1.959964
@@ -111,7 +111,7 @@ def pareto_front(clean: pd.Series, attacked: pd.Series) -> pd.Series:
 
 def label_warning(table: pd.DataFrame) -> str | None:
     """Labels made for other classes give no error, only figures that mean nothing."""
-    if table.empty or table["images"].max() < 8 or not table["undefended_correct"].max() < 0.15:
+    if table.empty or table["images"].max() < 4 or not table["undefended_correct"].max() < 0.15:
         return None
     return (
         f"The model gets only {table['undefended_correct'].max():.0%} of the clean images right. "

@@ -56,7 +56,7 @@ def run_trial(
     tolerance: float,
     progress: Progress,
 ) -> Trial:
-    before, after = (batch.defended(defense, draw, progress) for batch in (clean, attacked))
+    before, after = (batch.defended(defense, draw, clean, progress) for batch in (clean, attacked))
     progress(1, "Classifying")
     defended_clean, defended_attacked = classify(
         classifier, torch.cat([before.images, after.images])

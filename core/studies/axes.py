@@ -89,7 +89,8 @@ def family(axes: Sequence[Axis], side: str, spec: str, shape: Shape) -> str:
     links = []
     for settings in methods(side, spec, shape):
         swept = [axis.key for axis in axes if axis.side == side and _declares(settings, axis)]
-        name, _, pairs = settings.short_spec(shape).partition(":")
+        main = [getattr(settings, "main_parameter", "")]
+        name, _, pairs = settings.short_spec(shape, keep=main).partition(":")
         kept = ",".join(pair for pair in pairs.split(",") if pair.partition("=")[0] not in swept)
         links.append(f"{name}:{kept}" if kept else name)
     return "+".join(links)

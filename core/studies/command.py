@@ -30,4 +30,4 @@ def repeat_command(run: Run) -> str:
         if key in always or value != defaults[key]:
             values = value if key in _LISTS else [] if value is True else [str(value)]
             words += [f"--{_LISTS.get(key, key).replace('_', '-')}", *values]
-    return shlex.join([*words, "--out", "rows.csv"])
+    return shlex.join([*words, "--timing", "--out", "rows.csv"])

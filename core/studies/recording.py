@@ -5,6 +5,7 @@ import platform
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from .. import __version__
 from ..device import device_name
 from ..digest import digest
 from ..errors import InputError
@@ -16,11 +17,15 @@ from ..progress import Progress
 from ..storage.cache import RESULTS_VERSION
 from ..storage.runs import Run, RunStore
 
-_PACKAGES = ("defenselab", "torch", "timm", "foolbox", "tensorly", "numpy", "pillow")
+_PACKAGES = ("torch", "timm", "foolbox", "tensorly", "numpy", "pillow")
 
 
 def versions() -> dict[str, str]:
-    found = {"python": platform.python_version(), "device": device_name()}
+    found = {
+        "defenselab": __version__,
+        "python": platform.python_version(),
+        "device": device_name(),
+    }
     for package in _PACKAGES:
         for distribution in importlib.metadata.distributions(name=package):
             found[package] = distribution.version

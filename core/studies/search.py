@@ -116,9 +116,14 @@ def run_search(
     trials = _search(evaluation, chunks, _score("none", undefended), give_up, clock)
     searched_on = [name for chunk in chunks for name in chunk.names]
     finished = [trial for trial in trials if trial["images"] == len(searched_on)]
-    allowed = [trial for trial in finished if trial["loss"] <= give_up + 1e-9]
+    baseline = trials[0]
+    allowed = [
+        t for t in finished if t["loss"] <= give_up + 1e-9 and t["attacked"] > baseline["attacked"]
+    ]
     winner = max(
-        allowed, key=lambda trial: (trial["attacked"], -trial["loss"], trial["confidence"])
+        allowed,
+        key=lambda trial: (trial["attacked"], -trial["loss"], trial["confidence"]),
+        default=baseline,
     )
 
     held_out: list[Row] = []
@@ -134,6 +139,7 @@ def run_search(
     reported = table[table["attack"] == evaluation.plan.attacks[0]]
     return {
         "winner": winner["defense"],
+        "model": evaluation.classifier.name,
         "held_out": reported[kept].to_dict("records"),
         "held_out_images": list(dict.fromkeys(row["image"] for row in held_out)),
         "searched_images": searched_on,
@@ -164,7 +170,7 @@ def search_findings(result: Json, give_up: float) -> list[str]:
     )
     findings = [
         best,
-        f"On {count} images that the search did not see, under {attack}, "
+        f"With {result['model']} on {count} images that the search did not see, under {attack}, "
         f"{THREAT_TITLES[winner['threat']].lower()}, its {winner['score']} is {figures(winner)} "
         f"(95% intervals). With no defense it is {figures(undefended)}.",
     ]
@@ -174,8 +180,8 @@ def search_findings(result: Json, give_up: float) -> list[str]:
         )
     if result["too_few"]:
         findings.append(
-            f"Fewer than {ENOUGH_IMAGES} images a half are too few to tell settings apart. "
-            "Use a larger set, such as Imagenette, with more time."
+            f"These images are too few to tell settings apart: that takes {2 * ENOUGH_IMAGES}. "
+            "Use a larger set, such as Imagenette, or allow more time."
         )
     return findings
 

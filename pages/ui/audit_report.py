@@ -51,6 +51,7 @@ def _headline(audit: Audit, finished: bool) -> None:
     clean, worst = (
         share_text(audit.per_image[role].sum(), count) for role in ("clean", "worst_case")
     )
+    defense, model = audit.rows[["defense", "model"]].iloc[0]
     failed = sum(check.status == FAILED for check in audit.checks)
     caveat = (
         f"{failed} of the checks failed, so the true figure is likely lower."
@@ -59,16 +60,21 @@ def _headline(audit: Audit, finished: bool) -> None:
     )
     banner(
         f"Worst case{'' if finished else ' so far'}: {worst}",
-        f"That is the {score} of {audit.rows['defense'].iloc[0]} on {count} images when "
+        f"That is the {score} of {model} behind {defense} on {count} images when "
         "each meets its worst "
         f"attack within the budget of {_attack(audit)}, white box; clean, it is {clean}. {caveat}",
         palette.ADAPTIVE,
     )
 
 
-def _chart(audit: Audit, title: str, trace: Trace, x_title: str, **x_axis: Any) -> Figure:
+def _chart(
+    audit: Audit, title: str, attack: str, trace: Trace, x_title: str, **x_axis: Any
+) -> Figure:
     score = audit.rows["score"].iloc[0].capitalize()
-    subtitle = f"{_attack(audit)}; {len(audit.per_image)} images, 95% intervals"
+    defense, model = audit.rows[["defense", "model"]].iloc[0]
+    subtitle = (
+        f"{attack} against {defense}\n{model} on {len(audit.per_image)} images, 95% intervals"
+    )
     return figure(f"{score} {title}", [trace], x_title, score, subtitle=subtitle, **x_axis)
 
 
@@ -92,7 +98,7 @@ def _threat_bars(audit: Audit) -> Figure:
         "error_y": error_bars(shown["accuracy"], shown["low"], shown["high"], palette.NEUTRAL)
         | {"thickness": 1.5},
     }
-    return _chart(audit, "by what the attacker knows", trace, "")
+    return _chart(audit, "by what the attacker knows", _attack(audit), trace, "")
 
 
 def _budget_curve(audit: Audit) -> Figure:
@@ -107,12 +113,15 @@ def _budget_curve(audit: Audit) -> Figure:
         budgets.append(declared.format(attack.budget[1]))
     bars = error_bars(shown["accuracy"], shown["low"], shown["high"], palette.ADAPTIVE)
     trace = line("", [*budgets, "no bound"], shown["accuracy"], palette.ADAPTIVE, error_y=bars)
-    return _chart(audit, "against budget, white box", trace, declared.title, type="category")
+    return _chart(
+        audit, "against budget, white box", attack.title, trace, declared.title, type="category"
+    )
 
 
 def _per_image(audit: Audit) -> pd.DataFrame:
     def mark(share: float) -> str:
         return "✓" if share == 1 else "✗" if share == 0 else f"{share:.0%}"
 
-    roles = ["worst_case", *(role for role in reversed(WITHIN_BUDGET) if role in audit.per_image)]
+    wanted = dict.fromkeys(("worst_case", *HEADLINES, *WITHIN_BUDGET))
+    roles = [role for role in wanted if role in audit.per_image]
     return audit.per_image[roles].map(mark).rename(columns=ROLE_TITLES)

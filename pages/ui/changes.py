@@ -1,16 +1,19 @@
 """Moving many controls at once, as a preset or a saved run does."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import streamlit as st
 from streamlit.errors import StreamlitAPIException
 
+from core import InputError
+from core.attacks import ATTACKS, parse_attack
 from core.attacks.base import AttackSettings
-from core.attacks.threats import THREAT_TITLES
+from core.attacks.threats import THREAT_TITLES, check_threat
+from core.defenses import known_defenses, parse_defense
 from core.defenses.base import DefenseSettings
 from core.defenses.none import NoDefense
-from core.models.classes import Classes
+from core.models.classes import Classes, imagenet_classes
 from core.specs import Settings
 
 from .controls import BUDGET_NAMES
@@ -73,3 +76,29 @@ def defense_change(chain: Sequence[DefenseSettings]) -> Change:
 
 def threat_change(threat: str) -> Change:
     return {"threat": (threat, THREAT_TITLES[threat])}
+
+
+def read_specs_in_link() -> None:
+    """Let a typed link use specs, as in `?attack=fgsm:linf=8/255&defense=tucker&threat=white`."""
+    if st.session_state.get("_link_read"):
+        return
+    st.session_state["_link_read"] = True
+    readers: dict[str, Callable[[str], Change]] = {
+        "attack": lambda text: attack_change(parse_attack(text), imagenet_classes()),
+        "defense": lambda text: defense_change(parse_defense(text.replace(" ", "+"))),
+        "threat": lambda text: threat_change(check_threat(text)),
+    }
+    titles = [each.title for each in (*ATTACKS.values(), *known_defenses().values())]
+    change: Change = {}
+    for key, read in readers.items():
+        if key in st.query_params and st.query_params[key] not in titles:
+            with contextlib.suppress(
+                InputError, IndexError
+            ):  # The control falls back to its default.
+                change |= read(st.query_params[key])
+    # A value that the link gives on its own wins over a spec's default.
+    change = {
+        key: value for key, value in change.items() if key in readers or key not in st.query_params
+    }
+    if change:
+        request_change(change)

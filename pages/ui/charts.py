@@ -55,11 +55,16 @@ def figure(
     *,
     subtitle: str = "",
     share: bool = True,
+    y_format: str = "",
     height: int = 300,
     **x_axis: Any,
 ) -> Figure:
     """With `share`, the vertical axis runs from 0 to 100%. The height grows with the legend."""
-    y_axis = {"tickformat": ".0%", "range": [-0.03, 1.03]} if share else {"rangemode": "tozero"}
+    y_axis = (
+        {"tickformat": ".0%", "range": [-0.03, 1.03]}
+        if share
+        else {"rangemode": "tozero", "tickformat": ".0%" if y_format.endswith("%") else ""}
+    )
     entries = sum(bool(each.get("name")) and each.get("showlegend", True) for each in traces)
     heading = {
         "text": as_text(title),
@@ -69,7 +74,8 @@ def figure(
         "pad": {"t": 10},
     }
     layout = {
-        "title": heading | {"subtitle": {"text": as_text(subtitle), "font": {"size": 12}}},
+        "title": heading
+        | {"subtitle": {"text": as_text(subtitle).replace("\n", "<br>"), "font": {"size": 12}}},
         "xaxis": {"title": {"text": as_text(x_title)}, **x_axis},
         "yaxis": {"title": {"text": as_text(y_title)}, **y_axis},
         "showlegend": entries > 0,
@@ -78,10 +84,16 @@ def figure(
             "y": 0,
             "yref": "container",
             "yanchor": "bottom",
-            "maxheight": 0.45,
+            "maxheight": 0.65,
+            "itemwidth": 50,
         },
-        "margin": {"l": 10, "r": 10, "t": 68 if subtitle else 40, "b": 10},
-        "height": height + (20 * min(entries, 12) if subtitle else 0),
+        "margin": {
+            "l": 10,
+            "r": 10,
+            "t": 68 + 16 * subtitle.count("\n") if subtitle else 40,
+            "b": 10,
+        },
+        "height": height + (22 * min(entries, 20) if subtitle else 0),
     }
     return {"data": list(traces), "layout": layout}
 

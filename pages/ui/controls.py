@@ -8,7 +8,7 @@ import streamlit as st
 from core.attacks import ATTACKS
 from core.attacks.base import BUDGET_KEYS, AttackSettings, Budgeted, usual_budgets
 from core.attacks.threats import THREAT_TITLES, THREATS
-from core.defenses import MAX_CHAIN, Chain, known_defenses
+from core.defenses import MAX_CHAIN, Chain, chain_spec, known_defenses
 from core.defenses.base import DefenseSettings
 from core.models.classes import Classes
 from core.models.classifier import Classifier
@@ -16,6 +16,7 @@ from core.models.loading import DEFAULT_MODEL, SUGGESTED_MODELS, as_classifier, 
 from core.pixels import Shape
 from core.specs import Parameter, Settings, Value
 
+from .text import plain
 from .waiting import computed
 
 THREAT_HELP = "\n\n".join(f"**{THREAT_TITLES[name]}**: {text}." for name, text in THREATS.items())
@@ -82,7 +83,7 @@ def _stops(key: str, declared: Parameter, default: Value) -> list[float]:
     others = [
         value for value in (default, current) if value is not None and declared.accepts(value)
     ]
-    return sorted({declared.kind(value) for value in (*declared.stops, *others)})
+    return sorted({declared.cast(value) for value in (*declared.stops, *others)})
 
 
 def class_control(label: str, classes: Classes, **options: Any) -> int | None:
@@ -149,9 +150,12 @@ def defense_controls(shape: Shape) -> Chain:
     kind = defenses[_method_control("Defense", "defense", defenses)]
     declared = kind.parameters()
     values = _controls("", kind, shape, [key for key in declared if not declared[key].advanced])
-    with st.expander("More defense settings", type="compact"):
+    more, note = st.expander("More defense settings", type="compact"), st.container()
+    with more:
         values |= _controls("", kind, shape, [key for key in declared if declared[key].advanced])
         followers = _follower_controls(shape)
+    if followers:
+        note.caption(plain(f"Followed by {chain_spec(followers, shape)}"))
     return (kind.create(shape, **values), *followers)
 
 

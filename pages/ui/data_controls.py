@@ -6,8 +6,11 @@ from typing import Any
 import streamlit as st
 
 from core import InputError
-from core.data.downloads import DOWNLOADS
+from core.data.downloads import DOWNLOADS, is_download
+from core.data.opening import open_set
 from core.data.uploads import store_upload
+
+from .text import plain
 
 _UPLOAD, _PATH = "Upload", "Folder or zip on this computer"
 _SETS = {"Gallery (20 photos)": "gallery"} | {title: name for name, title in DOWNLOADS.items()}
@@ -27,6 +30,8 @@ class Source:
             return store_upload([(file.name, file.getvalue()) for file in self.files])
         if self.source == "":
             raise InputError("Type the path of a folder or a zip file.")
+        if self.source and not is_download(self.source):
+            open_set(self.source)  # A mistake should get a message now, not become a failed run.
         return self.source
 
 
@@ -38,9 +43,17 @@ def _source_control(label: str, key: str, named: dict[str, str | None], help: st
             accept_multiple_files=True,
             key=f"{key}.files",
         )
-        return Source("uploads", files=list(files))
+        # The box forgets its files on a change of page.
+        kept = st.session_state[f"{key}.kept"] = list(files) or st.session_state.get(
+            f"{key}.kept", []
+        )
+        if kept and not files:
+            st.caption(
+                plain(f"Using the last upload: {kept[0].name}" + " and others" * (len(kept) > 1))
+            )
+        return Source("uploads", files=kept)
     if kind == _PATH:
-        typed = st.text_input("Path", help=_LAYOUT, key=f"{key}.path", persist_state="session")
+        typed = st.text_input("Path", help=_LAYOUT, key=f"{key}.path", bind="query-params")
         path = typed.strip().strip("\"'")  # File managers copy paths in quotes.
         return Source(path.replace("\\", "/").rstrip("/").rpartition("/")[2], path)
     return Source(kind.split(" (")[0], named[kind])

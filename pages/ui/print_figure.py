@@ -15,7 +15,7 @@ _DASHES: dict[str, Any] = {
 
 
 def _text(plotly_text: str) -> str:
-    return unescape(plotly_text).replace("$", r"\$")
+    return unescape(plotly_text.replace("<br>", "\n")).replace("$", r"\$")
 
 
 def print_figure(chart: dict[str, Any], suffix: str) -> bytes:
@@ -29,12 +29,16 @@ def print_figure(chart: dict[str, Any], suffix: str) -> bytes:
         {"scatter": _scatter, "heatmap": _heat_map, "bar": _bars}[trace["type"]](axes, trace)
     for name in ("x", "y"):
         _axis(axes, name, layout[f"{name}axis"])
-    axes.set_title(_text(layout["title"]["text"]), loc="left", fontsize=11, pad=16)
     subtitle = _text(layout["title"]["subtitle"]["text"])
+    axes.set_title(
+        _text(layout["title"]["text"]), loc="left", fontsize=11, pad=16 + 10 * subtitle.count("\n")
+    )
     axes.text(0, 1.02, subtitle, transform=axes.transAxes, fontsize=8, color="0.3")
     axes.spines[["top", "right"]].set_visible(False)
     if layout["showlegend"]:
-        axes.legend(loc="upper left", bbox_to_anchor=(0, -0.18), frameon=False, fontsize=8)
+        axes.legend(
+            loc="upper left", bbox_to_anchor=(0, -0.18), frameon=False, fontsize=8, handlelength=5
+        )
     file = io.BytesIO()
     page.savefig(file, format=suffix, dpi=300, bbox_inches="tight")
     return file.getvalue()
@@ -63,12 +67,20 @@ def _scatter(axes: Any, trace: dict[str, Any]) -> None:
 
 
 def _bars(axes: Any, trace: dict[str, Any]) -> None:
-    names = [name.replace("<br>", "\n") for name in trace["x"]]
+    names = [_text(name) for name in trace["x"]]
     axes.bar(names, trace["y"], yerr=_errors(trace, "y"), color=trace["marker"]["color"])
 
 
 def _heat_map(axes: Any, trace: dict[str, Any]) -> None:
-    cells = axes.imshow(trace["z"], origin="lower", aspect="auto", cmap="cividis")
+    cells = axes.imshow(
+        trace["z"],
+        origin="lower",
+        aspect="auto",
+        cmap="cividis",
+        vmin=trace["zmin"],
+        vmax=trace["zmax"],
+    )
+    axes.figure.colorbar(cells, format=f"{{x:{trace['colorbar']['tickformat']}}}")
     axes.set_xticks(range(len(trace["x"])), trace["x"])
     axes.set_yticks(range(len(trace["y"])), trace["y"])
     for row, texts in enumerate(trace["text"]):
@@ -77,7 +89,7 @@ def _heat_map(axes: Any, trace: dict[str, Any]) -> None:
             axes.text(
                 column,
                 row,
-                text.replace("<br>", "\n"),
+                _text(text),
                 ha="center",
                 va="center",
                 color=colour,

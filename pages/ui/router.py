@@ -29,8 +29,22 @@ def run() -> None:
     st.html(ASSETS / "style.css")
     chosen = st.navigation([page(name) for name in _ICONS], position="top")
     st.set_page_config(page_title=f"{chosen.title} · DefenseLab")
+    _keep_settings_in_url(chosen.title)
     with st.spinner("Starting DefenseLab…"):
         module = importlib.import_module(f"pages.{chosen.title.lower()}")
         from .waiting import page_run
     with page_run(), errors_shown(st):
         module.render()
+
+
+def _keep_settings_in_url(page_title: str) -> None:
+    """On a change of page, the browser drops the settings that lie in a closed expander."""
+    linked = st.session_state["_linked"] = st.session_state.get("_linked", set()) | set(
+        st.query_params
+    )
+    if st.session_state.get("_page", page_title) != page_title:
+        # Setting a control, even to its own value, writes it to the URL again.
+        st.session_state.update(
+            {key: st.session_state[key] for key in linked if key in st.session_state}
+        )
+    st.session_state["_page"] = page_title

@@ -8,6 +8,7 @@ from datetime import datetime
 import pandas as pd
 import streamlit as st
 
+from core.digest import digest
 from core.evaluation.plan import Plan
 from core.evaluation.rows import as_csv, as_frame
 from core.evaluation.summary import Summary, label_warning
@@ -28,7 +29,7 @@ def start_run(name: str, kind: str, plan: Plan, options: Json | None = None) -> 
     run = open_run(store, name, kind, plan, options)
     if run.status != "done":
         jobs.start(store, run)
-    st.session_state[f"show.{_PAGE_OF_KIND[kind]}"] = run.id
+    st.session_state[f"chosen.{_PAGE_OF_KIND[kind]}"] = run.id
     return run
 
 
@@ -38,23 +39,28 @@ def run_title(run: Run) -> str:
 
 def run_chooser(key: str, runs: Sequence[Run]) -> Run:
     """The run that was just started, else the one in the URL, else the newest."""
-    by_id = {run.id: run for run in runs}
-    linked = st.query_params.get(key, "")
-    previous = st.session_state.get(f"chosen.{key}", int(linked) if linked.isdecimal() else None)
-    wanted = st.session_state.pop(f"show.{key}", previous)
-    if wanted != previous or wanted not in by_id or f"chosen.{key}" not in st.session_state:
-        st.session_state[f"chosen.{key}"] = wanted if wanted in by_id else runs[0].id
-    chosen = st.selectbox(
+    by_id, linked = {run.id: run for run in runs}, st.query_params.get(key, "")
+    if f"chosen.{key}" not in st.session_state and linked:
+        if linked.isdecimal() and int(linked) in by_id:
+            st.session_state[f"chosen.{key}"] = int(linked)
+        else:
+            st.toast("The run in that link is not saved here. This is the newest one.")
+    current = by_id.get(st.session_state.get(f"chosen.{key}", 0), runs[0])
+    titles = {run_title(run): run.id for run in runs}
+    # The browser keeps a box's old text, so a new name or choice needs a new box.
+    box = f"box.{digest(titles, current.id)}"
+    st.selectbox(
         "Saved run",
-        list(by_id),
-        format_func=lambda number: run_title(by_id[number]),
+        list(titles),
+        runs.index(current),
         label_visibility="collapsed",
-        key=f"chosen.{key}",
-        persist_state="session",
+        key=box,
+        on_change=lambda: st.session_state.update({f"chosen.{key}": titles[st.session_state[box]]}),
     )
-    if linked != str(chosen):
-        st.query_params[key] = str(chosen)
-    return by_id[chosen]
+    st.session_state[f"chosen.{key}"] = current.id
+    if linked != str(current.id):
+        st.query_params[key] = str(current.id)
+    return current
 
 
 def run_actions(run: Run) -> None:
@@ -73,8 +79,8 @@ def run_actions(run: Run) -> None:
         st.code(repeat_command(run), "bash", wrap_lines=True)
         versions = ", ".join(" ".join(pair) for pair in run.details["versions"].items())
         created = datetime.fromisoformat(run.created).astimezone().strftime("%Y-%m-%d %H:%M")
-        digest = run.details.get("data_digest", "known when the run ends")
-        st.caption(plain(f"Started {created} with {versions}. Data digest: {digest}."))
+        data = run.details.get("data_digest", "known when the run ends")
+        st.caption(plain(f"Started {created} with {versions}. Data digest: {data}."))
     with st.popover("Manage", icon=":material/edit:"):
         key = f"name.{run.id}"
         st.text_input(

@@ -60,7 +60,7 @@ def _noise(clean: Tensor, differences: tuple[Tensor, ...], trial: Trial, toleran
         what = "patches" if trial.has_patches else f"{TILE}×{TILE} tiles of the output"
         st.caption(
             f"**Matching {what}: {trial.matching_rate:.0%}**  \n"
-            f"Hatched where the attack moves a pixel of one by over {tolerance * 255:.0f}/255."
+            f"Hatched where the attack changes one by over {tolerance * 255:.0f}/255 in any pixel."
         )
 
 

@@ -49,7 +49,12 @@ def image_curves(scene: Scene, attacked: Shown) -> None:
             "Matching rate", [matching], declared.title, "Share unmoved by the attack"
         ),
         "error": figure(
-            "Reconstruction error", [error], declared.title, "‖x − T(x)‖ / ‖x‖", share=False
+            "Reconstruction error",
+            [error],
+            declared.title,
+            "‖x − T(x)‖ / ‖x‖",
+            share=False,
+            y_format="%",
         ),
     }
     for column, (key, chart) in zip(charts.columns(3), figures.items(), strict=True):

@@ -40,6 +40,10 @@ def verdict(scene: Scene, attacked: Shown, trial: Trial) -> Verdict:
             return Verdict("The defense harms", f"With no attack, {spoiled}.")
         through = f" through {defense}" * is_defended
         return Verdict("No attack", f"The classifier sees {truth}{through}.")
+    if scene.is_adaptive and label not in (before, after):
+        return Verdict(
+            "The defense harms", f"{spoiled}, so {attack} had nothing left to do{attacker}"
+        )
     if scene.is_adaptive:
         if after == label:
             return Verdict(
@@ -48,7 +52,7 @@ def verdict(scene: Scene, attacked: Shown, trial: Trial) -> Verdict:
         outcome = f"{attack} got past {defense}, turning {truth} into {named(after)}"
         if target not in (None, after):
             outcome += f" but not into its target {named(target)}"
-        return Verdict("Defense broken", f"{outcome}{also_spoiled}{attacker}", attacker_won=True)
+        return Verdict("Defense broken", f"{outcome}{attacker}", attacker_won=True)
 
     fooled = attacked.view.prediction
     if fooled == label:

@@ -29,12 +29,12 @@ class Metric:
 
 
 METRICS = {
-    "Accuracy": Metric("accuracy", "Share of images right", ".0%", True, True),
+    "Accuracy": Metric("accuracy", "Share of images", ".0%", True, True),
     "Matching rate": Metric(
         "matching_rate", "Share of patches unmoved", ".0%", False, True, palette.MATCHING
     ),
     "Reconstruction error": Metric(
-        "reconstruction_error", "‖x − T(x)‖ / ‖x‖", ".3f", True, False, palette.ERROR
+        "reconstruction_error", "‖x − T(x)‖ / ‖x‖", ".1%", True, False, palette.ERROR
     ),
     "Defense ratio": Metric("defense_ratio", "Attacked / clean accuracy", ".2f", False, True),
     "Time per image": Metric(
@@ -55,16 +55,16 @@ def condition(attack: str, threat: str) -> str:
 def score_name(table: pd.DataFrame, title: str = "Accuracy") -> str:
     """Without labels, what is measured is agreement with the clean prediction."""
     scores = " or ".join(sorted(table["score"].unique()))
+    if (title, scores) == ("Accuracy", "agreement"):
+        return "Agreement with the clean prediction"
     return title.replace("Accuracy", scores.capitalize()).replace("accuracy", scores)
 
 
 def sample_note(table: pd.DataFrame) -> str:
     fewest, most = table["images"].min(), table["images"].max()
     count = f"{most}" if fewest == most else f"{fewest}–{most}"
-    unlabelled = "; agreement is with the clean prediction" * bool(
-        (table["score"] == "agreement").any()
-    )
-    return f"{count} images, 95% intervals{unlabelled}"
+    unlabelled = "; no labels" * bool((table["score"] == "agreement").any())
+    return f"{', '.join(table['model'].unique())} on {count} images, 95% intervals{unlabelled}"
 
 
 def _shown(table: pd.DataFrame, metric: Metric) -> pd.DataFrame:
@@ -103,7 +103,8 @@ def curves(
     for (run, attack, defense, threat), group in points.groupby(
         ["run", "attack_family", "defense_family", "threat"], sort=False
     ):
-        colour = metric.colour or palette.condition_colour(str(attack), str(threat))
+        colour = palette.condition_colour(str(attack), str(threat))
+        colour = colour if colour == palette.ADAPTIVE else metric.colour or colour
         variant = (colour, run, attack, defense, threat)
         variants += [variant] * (variant not in variants)
         dash = palette.DASHES[
@@ -126,6 +127,7 @@ def curves(
         score_name(table, metric.unit),
         subtitle=sample_note(points),
         share=metric.pattern == ".0%",
+        y_format=metric.pattern,
         **_ticks(values, declared),
     )
 
@@ -161,9 +163,10 @@ def heat_maps(
     if shown.empty:
         return []
     charts = []
-    for _, group in along(shown, list(axes), shape).groupby(
-        ["run", "attack_family", "defense_family", "threat"]
-    ):
+    grids = along(shown, list(axes), shape)
+    # One scale for all, so that maps can be compared side by side.
+    top = 1 if metric.pattern == ".0%" else grids[metric.column].max()
+    for _, group in grids.groupby(["run", "attack_family", "defense_family", "threat"]):
         texts = [
             text.replace(" ", "<br>")
             for text in with_interval(group, metric.column, metric.pattern)
@@ -179,15 +182,17 @@ def heat_maps(
             "texttemplate": "%{text}",
             "hovertemplate": "%{text}<extra></extra>",
             "colorscale": "Cividis",
-            "showscale": False,
+            "zmin": 0,
+            "zmax": top,
+            "colorbar": {"tickformat": metric.pattern, "thickness": 10},
         }
-        heading = f"{score_name(table, title)}: {_series_name(group, table['run'].nunique() > 1)}"
+        note = f"{_series_name(group, table['run'].nunique() > 1)}\n{sample_note(group)}"
         chart = figure(
-            heading,
+            score_name(table, title),
             [trace],
             across.title,
             "",
-            subtitle=sample_note(group),
+            subtitle=note,
             height=360,
             type="category",
         )
@@ -286,7 +291,8 @@ def proxy_fits(cases: pd.DataFrame) -> dict[str, Figure]:
             x_title,
             score_name(cases, y_title),
             subtitle=(
-                f"{len(usable)} settings on {cases['images'].max()} images; "
+                f"{len(usable)} settings, {cases['model'].iloc[0]} on "
+                f"{cases['images'].max()} images\n"
                 f"{'clean' if x == 'quality' else state}"
             ),
             share=y != "defense_ratio",

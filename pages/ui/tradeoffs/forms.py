@@ -28,15 +28,8 @@ _AXES = ("sparsity", "rank")
 _LINKED: dict[str, Any] = {"bind": "query-params"}
 
 
-def start_opening_sweep() -> None:
-    """What the form's defaults would start."""
-    axes = axes_of("defense", _DEFENSES, PHOTO)
-    sweep = {axis: _usual_values(axes[axis]) for axis in axes if axis.key in _AXES}
-    plan = Plan(limit=100, **_specs(_ATTACKS, _DEFENSES, sweep, False, PHOTO))
-    start_run(_name("Gallery", list(sweep)), "sweep", plan)
-
-
-def sidebar() -> None:
+def sidebar(start_anyway: bool) -> None:
+    """A first visit sweeps the gallery as the form stands, so that the page is never empty."""
     task = st.segmented_control(
         "Task",
         ["Sweep", "Find the best setting"],
@@ -57,7 +50,7 @@ def sidebar() -> None:
             _sweep_form(classifier) if task == "Sweep" else (_search_form(classifier), None)
         )
         training, options = further_controls()
-        if not go:
+        if not (go or (start_anyway and task == "Sweep" and data.source == "gallery")):
             return
         values |= options | {"limit": limit, "model": classifier.name}
         values |= {"data": data.resolve(), "train_data": training.resolve()}
@@ -97,9 +90,18 @@ def _sweep_form(classifier: Classifier) -> tuple[dict[str, Any], list[Axis]]:
     )
     available = axes_of("defense", defenses, shape) | axes_of("attack", attacks, shape)
     sweep = _axis_controls(available)
-    crossed = len(sweep) == 2 and st.toggle(
-        "Cross the two, for a heat map", key="crossed", **_LINKED
+    # Two axes of one side can be crossed only on a spec that has both.
+    together = [
+        {*axes_of("defense", [d], shape), *axes_of("attack", [a], shape)}
+        for d in defenses
+        for a in attacks
+    ]
+    can_cross = (
+        len(sweep) == 2
+        and len({axis.side for axis in sweep}) == 1
+        and any(set(sweep) <= each for each in together)
     )
+    crossed = can_cross and st.toggle("Cross the two, for a heat map", key="crossed", **_LINKED)
     quick = st.toggle(
         "Quick: only the proxy metrics",
         help="Matching rate and reconstruction error, without classifying the defended images.",
@@ -121,7 +123,8 @@ def _axis_controls(available: dict[Axis, Parameter]) -> dict[Axis, list[float]]:
         "Sweep along",
         list(by_title),
         [axis.title for axis in every if axis.key in _AXES],
-        help="Each is swept in turn, with the other settings as given above.",
+        help="Each is swept in turn, with the other settings as above. One of the attack's "
+        "and one of the defense's make a heat map.",
         key="along",
         **_LINKED,
     )

@@ -10,7 +10,7 @@ from core.evaluation.plan import Plan
 from core.evaluation.readable import readable, white_box_gap
 from core.pixels import PHOTO, Shape
 from core.storage.runs import Json, Run
-from core.studies.axes import swept_axes
+from core.studies.axes import along, swept_axes
 from core.studies.search import search_findings
 
 from ..charts import Figure, show_figure
@@ -99,6 +99,14 @@ def _curves(table: pd.DataFrame, shape: Shape) -> None:
         for axis, declared in axes.items():
             if chart := figures.curves(table, axis, declared, title, shape):
                 charts[f"{title} by {axis.side} {axis.key}"] = chart
+    on_curves = {spec for axis in axes for spec in along(table, [axis], shape)["defense"]}
+    with st.container():
+        if others := [
+            spec for spec in table["defense"].unique() if spec not in {"none", *on_curves}
+        ]:
+            st.caption(
+                plain(f"On no curve, but in the Pareto front and the table: {', '.join(others)}.")
+            )
     _grid(charts)
 
 
@@ -170,7 +178,7 @@ def _table(table: pd.DataFrame) -> None:
     if table["run"].nunique() > 1:
         text.insert(0, "run", table["run"])
     st.dataframe(text, hide_index=True, height=min(600, 38 + 35 * len(text)))
-    st.caption("In brackets: 95% intervals.")
+    st.caption(plain(figures.sample_note(table)))
 
 
 def search_results(run: Run) -> None:
@@ -209,6 +217,7 @@ def search_results(run: Run) -> None:
             defenses=("none", result["winner"]),
             threats=(*plan.threats, "white"),
             limit=len(result["held_out_images"]),
+            held_out=True,
         )
         _white_box_offer(run, winner)
     trials = (
@@ -218,7 +227,8 @@ def search_results(run: Run) -> None:
     )
     with st.expander("Every setting tried, on the search's own images", type="compact"):
         st.caption(
-            "These figures chose the winner, so they flatter it. No images means that time ran out."
+            "These figures chose the winner, so they flatter it. The loss is in clean "
+            "accuracy, against no defense. A setting with no images ran out of time."
         )
         shares = {
             name: st.column_config.NumberColumn(format="percent")

@@ -12,7 +12,6 @@ from ..pixels import linf_norms, with_gradient_of
 from .base import Job
 from .budget import Ball
 from .foolbox_bridge import FoolboxModel, criterion, foolbox
-from .victim import SAFE_MARGIN
 
 
 class _AllFooledError(Exception):
@@ -29,8 +28,9 @@ class _Iterates:
         self._active = torch.arange(len(job.images), device=job.images.device)
         self._step = 0
         # Once the real pipeline is fooled, nothing is left to gain. An attacker who cannot see the
-        # defense, or its next draw, does better by pushing on.
-        self._stops_early = job.victim.defense is not None and not job.victim.is_random
+        # defense does better by pushing on.
+        self._stops_early = job.victim.defense is not None
+        self._streak = torch.zeros_like(job.goal.labels)
 
     def gain(self, iterates: Tensor) -> Tensor:
         self.job.progress(self._step / (self.steps + 1), f"Attacking with {self.title}")
@@ -47,9 +47,12 @@ class _Iterates:
             self.best[rows[better]], self._best_score[rows[better]] = saved[better], score[better]
         self._step += 1
         if self._stops_early:
-            settled = goal.reached(answers, margin=SAFE_MARGIN)
-            self._active = rows[~settled]
-            if settled.all():
+            is_random = self.job.victim.is_random
+            beyond_doubt = goal.settled(draws.detach(), is_random)
+            self._streak[rows] = (self._streak[rows] + 1) * beyond_doubt
+            # A random defense has to fall on the fresh draws of two steps running.
+            self._active = rows[self._streak[rows] < 1 + is_random]
+            if not len(self._active):
                 raise _AllFooledError
         return gain.sum()
 

@@ -20,7 +20,7 @@ from ..progress import Progress, part, silent
 from ..storage.cache import cached
 from .base import AttackSettings, Job, NoAttack
 from .budget import Ball
-from .victim import SAFE_MARGIN, Goal, Victim
+from .victim import Goal, Victim
 
 THREATS = {
     "black": "attacks another network, and knows neither this one nor the defense",
@@ -209,7 +209,7 @@ def _retried(
             )
         else:
             merit = goal[rows].gain(draws)
-            settled = torch.stack([goal[rows].reached(each, SAFE_MARGIN) for each in draws]).all(0)
+            settled = goal[rows].settled(draws, strictly=False)
         return merit + 1000 * goal[rows].reached(draws.mean(0)), settled
 
     scores, settled = rate(first.images, torch.arange(len(clean), device=clean.device))

@@ -12,7 +12,8 @@ from ..digest import digest
 from ..models.classifier import Classifier
 from ..pixels import round_to_8_bits, with_gradient_of
 
-SAFE_MARGIN = 0.5  # In logits: more than float rounding in a defense could take back.
+# In logits: more than float rounding in a defense, or its next draw, is likely to take back.
+_ROUNDING_MARGIN, _DRAW_MARGIN = 0.5, 4.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class Goal:
         scores = scores.scatter_add(1, self.classes[:, None], handicap)
         is_predicted = scores.argmax(1) == self.classes
         return ~is_predicted if self.target is None else is_predicted
+
+    def settled(self, answers: Tensor, strictly: bool) -> Tensor:
+        """Whether the goal is reached with room to spare on every draw of [draws, N, classes]."""
+        margin = _DRAW_MARGIN if strictly else _ROUNDING_MARGIN
+        return torch.stack([self.reached(each, margin) for each in answers]).all(0)
 
     def gain(self, answers: Tensor) -> Tensor:
         """What the attacker maximises: the log-odds of its goal, averaged over [draws, N, classes].

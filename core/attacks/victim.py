@@ -94,11 +94,12 @@ class Victim:
         if self.defense is None:
             return self.classifier.forward(images).log_softmax(1)[None]
         call = next(self._calls)
-        answers = []
-        for draw in range(self.draws):
-            defended = self.defense.reconstruct(
+        draws = [
+            self.defense.reconstruct(
                 images, ("attacker", call, draw), true_gradient=self.true_gradient
-            ).images
-            shown = with_gradient_of(round_to_8_bits(defended), defended)
-            answers.append(self.classifier(shown).log_softmax(1))
-        return torch.stack(answers)
+            )
+            for draw in range(self.draws)
+        ]
+        defended = torch.cat([each.images for each in draws])
+        logits = self.classifier.forward(with_gradient_of(round_to_8_bits(defended), defended))
+        return logits.log_softmax(1).view(self.draws, len(images), -1)

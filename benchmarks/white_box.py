@@ -13,11 +13,20 @@ from core.device import device
 from .peers import MEAN, STD
 from .timing import photos, report, timed
 
-COUNT, STEPS, BUDGET = 24, 15, 4 / 255
+COUNT, STEPS, BUDGET = 16, 15, 4 / 255
+
+
+class Squeezing(FeatureSqueezing):
+    """Under NumPy 2, ART's own gives float64, which its classifier then refuses."""
+
+    def __call__(self, x, y=None):
+        return super().__call__(x, y)[0].astype(np.float32), y
+
+
 # ART leaves a preprocessor out of the gradient's forward pass unless apply_predict is set.
 PREPROCESSORS = {
     "jpeg:quality=75": JpegCompression((0, 1), 75, channels_first=True, apply_predict=True),
-    "bit_depth:bits=3": FeatureSqueezing((0, 1), 3, apply_predict=True),
+    "bit_depth:bits=3": Squeezing((0, 1), 3, apply_predict=True),
 }
 
 

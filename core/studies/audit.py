@@ -37,7 +37,7 @@ class Size:
 
 
 SIZES = {
-    "quick": Size(images=16, images_if_random=4, queries=30, draws=4, eot=2),
+    "quick": Size(images=8, images_if_random=4, queries=30, draws=4, eot=2),
     "thorough": Size(images=100, images_if_random=48, queries=1000, draws=10, eot=4),
 }
 BUDGET_FACTORS = {"quarter": 0.25, "half": 0.5, "white": 1, "double": 2}

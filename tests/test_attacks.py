@@ -160,3 +160,10 @@ def test_the_universal_pattern_is_one_for_all_and_beats_noise():
     change = attack("uap:linf=8/255,epochs=2", classifier, clean, [0, 0, 0]).images - clean
     torch.testing.assert_close(change[0], change[2])
     assert (change[0] * WEIGHTS).sum() < -0.9 * 8 / 255 * WEIGHTS.abs().sum()
+
+
+def test_the_universal_pattern_fools_photos_that_it_never_saw():
+    attacks = ["noise:relative=0.06", "uap:relative=0.06"]
+    rows = core.evaluate("gallery", "resnet18.a1_in1k", attacks, "none")
+    noisy, universal = (rows[rows.attack == each].correct.mean() for each in attacks)
+    assert universal < noisy - 0.3

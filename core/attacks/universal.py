@@ -1,6 +1,7 @@
 """A universal adversarial perturbation: one pattern for all images, learned on others."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 import torch
@@ -15,7 +16,8 @@ from .budget import Ball
 from .victim import Goal
 
 _BATCH = 4
-_LOSS_CAP = 9.0  # Past this an image is well fooled, and should not drown out the others.
+_TILES = 4
+_WARM_UP = 0.1
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,12 @@ class UAP(Budgeted):
     learns = True
 
     epochs: int = parameter(
-        10,
+        6,
         "Learning passes",
         "How often the pattern is refined on the training images.",
         low=1,
         high=1000,
-        stops=(1, 3, 10, 30),
+        stops=(1, 3, 6, 10, 30),
         advanced=True,
     )
 
@@ -42,26 +44,44 @@ class UAP(Budgeted):
         return job.ball.fill(entry["pattern"].to(job.images).expand_as(job.images))
 
     def _learn(self, job: Job) -> dict[str, Tensor]:
-        """Projected Adam ascent on the capped loss against the model's own labels."""
+        """Projected Adam ascent: first away from the model's labels, then towards one class.
+
+        A pattern that only undoes a few training photos does nothing to others. One that stands for
+        a class of its own, repeated as a tile, carries over.
+        """
         assert self.budget
         victim = job.victim.afresh()
         images = job.sources.training.views().to(device())
         labels = victim.classifier.probabilities(images).argmax(1)
         each = Ball.around(images, *self.budget)
-        ball = Ball(each.norm, each.radii.mean(0, keepdim=True))
-        per_pixel = float(ball.radii) / (1 if ball.norm == "linf" else images[0].numel() ** 0.5)
-        pattern = torch.zeros_like(images[:1], requires_grad=True)
-        optimiser = torch.optim.Adam([pattern], lr=per_pixel / 4, maximize=True)
+        _, channels, height, width = images.shape
+        tiles = _TILES if min(height, width) >= 64 else 1
+        tile = images.new_zeros(1, channels, math.ceil(height / tiles), math.ceil(width / tiles))
+        ball = Ball(
+            each.norm, each.radii.mean(0, keepdim=True) / (tiles if each.norm == "l2" else 1)
+        )
+        per_pixel = float(ball.radii) / (1 if ball.norm == "linf" else tile.numel() ** 0.5)
+        optimiser = torch.optim.Adam([tile.requires_grad_()], lr=per_pixel / 3, maximize=True)
+
+        def pattern() -> Tensor:
+            return tile.repeat(1, 1, tiles, tiles)[..., :height, :width]
+
         random = generator(job.sources.seed, "uap")
-        size = max(_BATCH, len(images) // 40)
         orders = [torch.randperm(len(images), generator=random) for _ in range(self.epochs)]
-        batches = torch.cat(orders).split(size)
+        batches = torch.cat(orders).split(max(_BATCH, len(images) // 40))
+        votes = images.new_full((len(victim.classifier.classes),), -torch.inf)
         for step, rows in enumerate(batches):
             job.progress(step / len(batches), "Learning the universal pattern (once)")
+            shift = torch.randint(max(height, width), (2,), generator=random) * (tiles > 1)
+            shown = images[rows].roll(shift.tolist(), (2, 3))
+            is_warming_up = step < _WARM_UP * len(batches)
+            goal = Goal(labels[rows], None if is_warming_up else int(votes.argmax()))
             with torch.enable_grad():
-                answers = victim.answers((images[rows] + pattern).clamp(0, 1))
-                losses = Goal(labels[rows]).gain(answers)
-                (pattern.grad,) = torch.autograd.grad(losses.clamp_max(_LOSS_CAP).sum(), pattern)
+                answers = victim.answers((shown + pattern()).clamp(0, 1))
+                (tile.grad,) = torch.autograd.grad(goal.gain(answers).sum(), tile)
+            if is_warming_up:
+                wrong = answers.detach().mean(0).scatter(1, labels[rows, None], -torch.inf)
+                votes = votes.logaddexp(wrong.logsumexp(0))
             optimiser.step()
-            pattern.data = ball.project(pattern.data)
-        return {"pattern": pattern}
+            tile.data = ball.project(tile.data)
+        return {"pattern": pattern()}

@@ -7,14 +7,18 @@ from streamlit.testing.v1 import AppTest
 from core.attacks.threats import Attacker
 from core.data.images import to_png
 from core.evaluation.plan import Plan
+from core.pixels import PHOTO
 from core.progress import silent
 from core.storage.runs import RunStore
 from core.studies.audit import plan_audit
+from core.studies.axes import swept_axes
 from core.studies.jobs import jobs
 from core.studies.running import execute, open_run
 from pages.ui.charts import figure, line
 from pages.ui.print_figure import print_figure
+from pages.ui.runs import summary_of
 from pages.ui.text import plain
+from pages.ui.tradeoffs import figures
 
 from .dashboard import ROOT
 from .toys import photo_crops
@@ -233,3 +237,15 @@ def test_names_stay_text_in_charts_and_figure_files():
     assert chart["data"][0]["name"] == "_&lt;b&gt;&#36;\\oops&#36;"
     assert b"oops" in print_figure(chart, "svg")
     assert print_figure(chart, "png").startswith(b"\x89PNG")
+
+
+@pytest.mark.usefixtures("swept")
+def test_every_kind_of_figure_exports_and_heat_maps_share_a_scale():
+    table = summary_of(RunStore().all()[0])
+    axes = swept_axes(table, PHOTO)
+    cases = figures.described(table[table.attack == "fgsm"])
+    maps = figures.heat_maps(table, axes, "Accuracy", PHOTO)
+    curves = [figures.curves(table, *axis, "Accuracy", PHOTO) for axis in axes.items()]
+    assert {(each["data"][0]["zmin"], each["data"][0]["zmax"]) for each in maps} == {(0, 1)}
+    for chart in (*maps, *curves, figures.pareto(cases), *figures.proxy_fits(cases).values()):
+        assert MODEL.encode() in print_figure(chart, "svg")

@@ -1,5 +1,7 @@
 """Float images in [0, 1], and the 8-bit grid that shown and saved pictures lie on."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -11,6 +13,11 @@ Shape = tuple[int, int, int]
 
 PHOTO: Shape = (3, 224, 224)
 LEVEL = 1 / 255
+
+
+def is_photo_sized(shape: Sequence[int]) -> bool:
+    """Images under 64 pixels a side, such as MNIST's and CIFAR's, get other defaults."""
+    return min(shape[-2:]) >= 64
 
 
 def to_bytes(images: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from pages.ui.controls import (
     class_control,
     defense_controls,
     model_control,
+    seed_control,
     threat_control,
 )
 from pages.ui.playground.closeups import closeups
@@ -61,7 +62,7 @@ def choose_scene(picture: Picture) -> Scene:
                 key="tolerance",
                 bind="query-params",
             )
-            seed = st.number_input("Seed", 0, 2**31, 0, key="seed", bind="query-params")
+            seed = seed_control()
     clean = clean_stage(classifier, picture)
     label = true_class(classifier, picture, clean)
     draw = st.session_state.get("draw", 0)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..defenses.base import Sources
 from ..errors import InputError
-from ..pixels import PHOTO, Shape
+from ..pixels import PHOTO, Shape, is_photo_sized
 from ..progress import Progress
 from ..specs import Settings, parameter
 from .budget import Ball
@@ -137,7 +137,7 @@ class Budgeted(AttackSettings):
 
 
 def usual_budgets(shape: Shape) -> dict[str, float]:
-    if min(shape[1:]) >= 64:
+    if is_photo_sized(shape):
         return {"linf": 4 / 255, "l2": 3.0, "relative": 0.06}
     if shape[0] == 1:
         return {"linf": 26 / 255, "l2": 2.0, "relative": 0.2}

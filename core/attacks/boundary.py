@@ -7,7 +7,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from ..pixels import Shape
+from ..pixels import Shape, is_photo_sized
 from ..specs import parameter
 from .base import Budgeted, Job, norm_parameter, steps_parameter, target_parameter
 from .minimal import smallest_multiple
@@ -138,7 +138,7 @@ class CarliniWagner(_Boundary):
 
     @classmethod
     def suited_to(cls, shape: Shape) -> dict[str, dict[str, Any]]:
-        if min(shape[1:]) >= 64:
+        if is_photo_sized(shape):
             return {}
         # Digits are mostly pure black, which artanh puts a long way from any grey.
         step_size, weight = (0.3, 1.0) if shape[0] == 1 else (0.01, 0.2)

@@ -34,9 +34,8 @@ THREAT_TITLES = {
     "white_once": "White box, one look",
     "white": "White box",
 }
-FIXED_DRAW = (
-    "white_fixed"  # For audits: `white`, against the defense with its randomness held still.
-)
+# For audits: `white`, against the defense with its randomness held still.
+FIXED_DRAW = "white_fixed"
 EOT_DRAWS = 4
 _OTHER_RESNET = "resnet50.tv_in1k"
 
@@ -155,7 +154,10 @@ class Attacker:
                 else round_to_8_bits(base + perturbations)
             )
 
-        return Attacked(added_to(images), job.fools(added_to(job.images)), torch.tensor(confidence))
+        attacked = added_to(images)
+        # Only `white_once` aims at another image than the one it changes.
+        aimed = attacked if torch.equal(job.images, images) else added_to(job.images)
+        return Attacked(attacked, job.fools(aimed), torch.tensor(confidence))
 
     def _victims(self, defense: Defense) -> list[Victim]:
         """One, or two where both BPDA's gradient and the defense's own are worth a try."""

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..device import device
 from ..digest import generator
+from ..pixels import is_photo_sized
 from ..specs import parameter
 from ..storage.cache import cached
 from .base import Budgeted, Job
@@ -55,7 +56,7 @@ class UAP(Budgeted):
         labels = victim.classifier.probabilities(images).argmax(1)
         each = Ball.around(images, *self.budget)
         _, channels, height, width = images.shape
-        tiles = _TILES if min(height, width) >= 64 else 1
+        tiles = _TILES if is_photo_sized(images.shape) else 1
         tile = images.new_zeros(1, channels, math.ceil(height / tiles), math.ceil(width / tiles))
         ball = Ball(
             each.norm, each.radii.mean(0, keepdim=True) / (tiles if each.norm == "l2" else 1)

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from ..digest import digest, generator
 from ..errors import InputError
+from ..pixels import from_bytes, to_bytes
 from ..storage.cache import cached
 from .framing import Framing
 from .images import decode, to_tensor
@@ -69,7 +70,7 @@ class TrainingImages:
 
     def views(self) -> Tensor:
         """[N, C, H, W]. A set with too few images is filled up with random crops of them."""
-        return self._stored()["views"].float() / 255
+        return from_bytes(self._stored()["views"])
 
     def _stored(self) -> dict[str, Tensor]:
         return cached("training-images", self.key, self._cut_views)
@@ -87,7 +88,7 @@ class TrainingImages:
             raise InputError(f"{self.images.source}: none of the training images can be read.")
         views = torch.stack(whole + crops)[: self._count]
         return {
-            "views": (views * 255).round().to(torch.uint8),
+            "views": to_bytes(views),
             "fingerprints": fingerprints(torch.stack(whole)),
         }
 

@@ -89,15 +89,9 @@ class Evaluation:
                     defended = _Defended(self, chunk, defense)
                 yield self._case_rows(chunk, case, defended, attacked)
 
-    def attack(self, chunk: Chunk, case: Case, defense: Defense) -> Attacked:
-        attacker = self._attacker(case.attack, case.threat)
-        return attacker(chunk.batch.images, chunk.labels, defense, self._report)
-
     def _new_attacker(self, attack: str, threat: str) -> Attacker:
-        settings, threat = (
-            parse_attack(attack, self.shape),
-            "white" if threat == FIXED_DRAW else threat,
-        )
+        settings = parse_attack(attack, self.shape)
+        threat = "white" if threat == FIXED_DRAW else threat
         return Attacker(settings, threat, self.sources, self.plan.surrogate, self.plan.eot)
 
     def _case_rows(
@@ -114,7 +108,7 @@ class Evaluation:
         def measure() -> dict[str, Tensor]:
             if attack_key in attacked:
                 return defended.measure(*attacked[attack_key])
-            result = self.attack(chunk, case, defense)
+            result = attacker(chunk.batch.images, chunk.labels, defense, self._report)
             batch = chunk.batch if result.images is chunk.batch.images else Batch(result.images)
             if not attacker.sees(defense):
                 attacked[attack_key] = (batch, result)

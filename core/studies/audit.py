@@ -21,7 +21,7 @@ from ..evaluation.rows import CASE, as_frame
 from ..evaluation.summary import wilson
 from ..models.classes import IMAGENET
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
-from ..pixels import Shape
+from ..pixels import Shape, is_photo_sized
 from ..progress import Progress, silent
 from ..storage.runs import Json
 from .checks import Check, Scores, run_checks, worst_case
@@ -59,7 +59,7 @@ def plan_audit(
     if classifier.classes.task != IMAGENET and options.get("surrogate") is None:
         del roles["black"]
     images = (chosen.images_if_random if is_random else chosen.images) * (
-        1 if min(shape[1:]) >= 64 else 8
+        1 if is_photo_sized(shape) else 8
     )
     defaults: dict[str, Any] = {"limit": images, "draws": chosen.draws, "eot": chosen.eot}
     given = {key: value for key, value in options.items() if value is not None}

@@ -21,7 +21,7 @@ from .waiting import computed
 
 THREAT_HELP = "\n\n".join(f"**{THREAT_TITLES[name]}**: {text}." for name, text in THREATS.items())
 BUDGET_NAMES = {"linf": "L∞", "l2": "L2", "relative": "Relative", "minimal": "Minimal"}
-_LINKED: dict[str, Any] = {"bind": "query-params"}
+LINKED: dict[str, Any] = {"bind": "query-params"}
 
 
 def model_control() -> Classifier:
@@ -32,7 +32,7 @@ def model_control() -> Classifier:
         "first use.",
         key="model",
         accept_new_options=True,
-        **_LINKED,
+        **LINKED,
     )
     name = (name or DEFAULT_MODEL).strip()
     # Asking the workers would tell them that this visitor no longer waits for anything else.
@@ -46,6 +46,10 @@ def _with_current(key: str, options: list[str]) -> list[str]:
     return options if current in (None, *options) else [*options, str(current)]
 
 
+def seed_control() -> int:
+    return st.number_input("Seed", 0, 2**31, 0, key="seed", bind="query-params")
+
+
 def threat_control() -> str:
     threat: str = st.selectbox(
         "What the attacker knows",
@@ -54,14 +58,14 @@ def threat_control() -> str:
         format_func=THREAT_TITLES.__getitem__,
         help=THREAT_HELP,
         key="threat",
-        **_LINKED,
+        **LINKED,
     )
     return threat
 
 
 def parameter_control(key: str, declared: Parameter, default: Value = None) -> Value:
     default = declared.default if default is None else default
-    common = {"help": declared.help, "key": key, **_LINKED}
+    common = {"help": declared.help, "key": key, **LINKED}
     if declared.kind is bool:
         return st.toggle(declared.title, bool(default), **common)
     values: list[Any] = list(declared.choices or _stops(key, declared, default))
@@ -117,7 +121,7 @@ def attack_controls(classifier: Classifier) -> AttackSettings:
                     index=None,
                     placeholder="Any wrong class",
                     key="target",
-                    **_LINKED,
+                    **LINKED,
                 )
     return kind.create(shape, **values)
 
@@ -135,7 +139,7 @@ def budget_controls(kind: type[Budgeted], shape: Shape) -> dict[str, Value]:
         label_visibility="collapsed",
         width="stretch",
         key=f"{kind.name}.budget",
-        **_LINKED,
+        **LINKED,
     )
     values: dict[str, Value] = {"minimal": key == "minimal"} if "minimal" in declared else {}
     if key == "minimal":
@@ -180,6 +184,6 @@ def _method_control(label: str, key: str, known: Any, default: str | None = None
         format_func=lambda name: known[name].title,
         help="\n\n".join(f"**{each.title}**: {each.summary}" for each in known.values()),
         key=key,
-        **_LINKED,
+        **LINKED,
     )
     return name

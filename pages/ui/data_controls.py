@@ -10,6 +10,7 @@ from core.data.downloads import DOWNLOADS, is_download
 from core.data.opening import open_set
 from core.data.uploads import store_upload
 
+from .controls import seed_control
 from .text import plain
 
 _UPLOAD, _PATH = "Upload", "Folder or zip on this computer"
@@ -84,5 +85,5 @@ def further_controls() -> tuple[Source, dict[str, Any]]:
             key="ignore_labels",
             bind="query-params",
         )
-        seed = st.number_input("Seed", 0, 2**31, 0, key="seed", bind="query-params")
+        seed = seed_control()
     return training, {"seed": seed, "ignore_labels": ignore}

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...device import require_memory
-from ...pixels import Shape, with_gradient_of
+from ...pixels import Shape, is_photo_sized, with_gradient_of
 from ...specs import parameter
 from ..base import Call, DefenseSettings, Reconstruction, Sources, Stage
 from .dictionary import Learner, Recipe, channel_means
@@ -98,7 +98,7 @@ class D3(DefenseSettings):
 
     @classmethod
     def suited_to(cls, shape: Shape) -> dict[str, dict[str, Any]]:
-        if min(shape[1:]) >= 64:
+        if is_photo_sized(shape):
             return {}
         return {"patch": {"default": 8, "stops": (4, 8, 16)}, "atoms": {"default": 3000}}
 

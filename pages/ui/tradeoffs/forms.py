@@ -16,7 +16,7 @@ from core.specs import Parameter
 from core.studies.axes import Axis, axes_of, expand
 from core.studies.search import plan_search
 
-from ..controls import THREAT_HELP, attack_controls, model_control, threat_control
+from ..controls import LINKED, THREAT_HELP, attack_controls, model_control, threat_control
 from ..data_controls import data_control, further_controls, limit_control
 from ..runs import start_run
 from ..text import errors_shown
@@ -25,7 +25,6 @@ _DEFENSES = ["d3", "cp", "tucker"]
 _ATTACKS = ["pgd"]
 _PAPER_ATTACKS = ["deepfool:relative=0.06", "fgsm:relative=0.06", "fgsm:minimal=true"]
 _AXES = ("sparsity", "rank")
-_LINKED: dict[str, Any] = {"bind": "query-params"}
 
 
 def sidebar(start_anyway: bool) -> None:
@@ -38,7 +37,7 @@ def sidebar(start_anyway: bool) -> None:
         label_visibility="collapsed",
         width="stretch",
         key="task",
-        **_LINKED,
+        **LINKED,
     )
     go = st.button(
         "Run the sweep" if task == "Sweep" else "Search", type="primary", width="stretch"
@@ -69,7 +68,7 @@ def _spec_control(
 ) -> list[str]:
     help = f"Pick several, or type a spec such as `{example}` to set what is not swept."
     return st.multiselect(
-        label, options, default, help=help, key=key, accept_new_options=True, **_LINKED
+        label, options, default, help=help, key=key, accept_new_options=True, **LINKED
     )
 
 
@@ -86,7 +85,7 @@ def _sweep_form(classifier: Classifier) -> tuple[dict[str, Any], list[Axis]]:
         format_func=THREAT_TITLES.__getitem__,
         help=THREAT_HELP,
         key="threats",
-        **_LINKED,
+        **LINKED,
     )
     available = axes_of("defense", defenses, shape) | axes_of("attack", attacks, shape)
     sweep = _axis_controls(available)
@@ -101,12 +100,12 @@ def _sweep_form(classifier: Classifier) -> tuple[dict[str, Any], list[Axis]]:
         and len({axis.side for axis in sweep}) == 1
         and any(set(sweep) <= each for each in together)
     )
-    crossed = can_cross and st.toggle("Cross the two, for a heat map", key="crossed", **_LINKED)
+    crossed = can_cross and st.toggle("Cross the two, for a heat map", key="crossed", **LINKED)
     quick = st.toggle(
         "Quick: only the proxy metrics",
         help="Matching rate and reconstruction error, without classifying the defended images.",
         key="quick",
-        **_LINKED,
+        **LINKED,
     )
     specs = _specs(attacks, defenses, sweep, crossed, shape)
     return specs | {"threats": threats, "quick": quick}, list(sweep)
@@ -126,7 +125,7 @@ def _axis_controls(available: dict[Axis, Parameter]) -> dict[Axis, list[float]]:
         help="Each is swept in turn, with the other settings as above. One of the attack's "
         "and one of the defense's make a heat map.",
         key="along",
-        **_LINKED,
+        **LINKED,
     )
     sweep = {}
     for title in titles:
@@ -142,7 +141,7 @@ def _axis_controls(available: dict[Axis, Parameter]) -> dict[Axis, list[float]]:
             help=declared.help,
             key=f"values.{axis.key}",
             accept_new_options=True,
-            **_LINKED,
+            **LINKED,
         )
         values: list[Any] = [declared.parse(text) for text in texts]
         if wrong := [
@@ -180,9 +179,9 @@ def _specs(
 
 
 def _search_form(classifier: Classifier) -> dict[str, Any]:
-    points = st.slider("Clean accuracy to give up (points)", 0, 50, 5, key="give_up", **_LINKED)
+    points = st.slider("Clean accuracy to give up (points)", 0, 50, 5, key="give_up", **LINKED)
     minutes = st.select_slider(
-        "Time budget (minutes)", (1, 2, 5, 10, 30, 60, 240), 2, key="minutes", **_LINKED
+        "Time budget (minutes)", (1, 2, 5, 10, 30, 60, 240), 2, key="minutes", **LINKED
     )
     attack, threat = attack_controls(classifier), threat_control()
     defenses = {name: kind.title for name, kind in known_defenses().items() if name != "none"}
@@ -192,7 +191,7 @@ def _search_form(classifier: Classifier) -> dict[str, Any]:
         format_func=defenses.__getitem__,
         placeholder="All",
         key="search_among",
-        **_LINKED,
+        **LINKED,
     )
     return {
         "attack": attack.short_spec(classifier.framing.shape),

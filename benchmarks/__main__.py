@@ -3,7 +3,7 @@ import importlib
 import os
 import tempfile
 
-NAMES = ("d3", "learning", "low_rank", "sweep", "scaling", "white_box", "page")
+NAMES = ("d3", "learning", "low_rank", "attacks", "sweep", "scaling", "white_box", "page", "gpu")
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(NAMES)} (default: all)")

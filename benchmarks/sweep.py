@@ -18,7 +18,9 @@ def careful_script(network, dictionaries, images, labels):
     """All κ from one pass, and one batch through the classifier for each image."""
     right = []
     for image, label in zip(images, labels, strict=True):
-        defended = dense_d3(image, dictionaries, "numpy", every_level=True)
+        defended = [
+            each[0] for each in dense_d3(image[None], dictionaries, "numpy", every_level=True)
+        ]
         defended += [tensorly_fit(image, "cp", rank, "numpy") for rank in RANKS]
         batch = ((torch.stack(defended) * 255).round() / 255 - MEAN) / STD
         with torch.inference_mode():

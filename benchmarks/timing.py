@@ -12,14 +12,22 @@ from core.defenses import build_defense
 from core.defenses.base import Sources
 from core.device import device
 from core.evaluation.stream import ImageStream
+from core.pixels import round_to_8_bits
 
 
 def photos(data, count):
     """Images and labels, on the device."""
-    chunks = list(ImageStream(open_set(data), Sources().classifier, None, seed=0).chunks(count))
+    chunks = list(ImageStream(open_set(data), Sources().classifier, [], seed=0).chunks(count))
     return torch.cat([each.batch.images for each in chunks]), torch.cat(
         [each.labels for each in chunks]
     )
+
+
+def resized(images, side, count):
+    """`count` images of another size, no two alike."""
+    scaled = torch.nn.functional.interpolate(images, side, mode="bicubic", antialias=True)
+    copies = [scaled[index % len(images)].roll(index // len(images), 2) for index in range(count)]
+    return round_to_8_bits(torch.stack(copies))
 
 
 def attacked(spec, images, labels):

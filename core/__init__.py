@@ -17,8 +17,11 @@ if TYPE_CHECKING:
     from .evaluation.summary import summarize
     from .models.loading import load_classifier
     from .models.wrapping import wrap_classifier
+    from .papers.reproduce import reproduce
     from .studies.audit import audit
     from .studies.search import search
+    from .training.finetuning import finetune
+    from .training.tasks import train
 
 # Read when torch loads. Apple GPUs lack a few of the linear-algebra routines.
 os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
@@ -26,6 +29,9 @@ os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 __version__ = "0.1.0"
 
 _HOMES = {
+    "finetune": "training.finetuning",
+    "train": "training.tasks",
+    "reproduce": "papers.reproduce",
     "audit": "studies.audit",
     "search": "studies.search",
     "build_defense": "defenses",
@@ -42,11 +48,14 @@ __all__ = [
     "audit",
     "build_defense",
     "evaluate",
+    "finetune",
     "load_classifier",
     "load_image",
+    "reproduce",
     "save_image",
     "search",
     "summarize",
+    "train",
     "wrap_classifier",
 ]
 

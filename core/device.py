@@ -1,7 +1,9 @@
 """The device that every stage runs on, and what fits on it."""
 
+import ctypes
 import functools
 import os
+import platform
 
 import psutil
 import torch
@@ -25,7 +27,28 @@ def device() -> torch.device:
         # TF32 convolutions would make a borderline prediction depend on its batch.
         torch.backends.cudnn.allow_tf32 = False
         torch.backends.cudnn.deterministic = True
+    _keep_freed_memory()
     return chosen
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large tensors back to the system, and page faults then take 25% of the time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for setting, megabytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(setting, megabytes << 20)
+
+
+@functools.cache
+def has_fast_bfloat16() -> bool:
+    if device().type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device().type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def training_precision() -> torch.autocast:
+    """bfloat16 where it is quicker. Only training uses it: tests and attacks stay in float32."""
+    return torch.autocast(device().type, torch.bfloat16, enabled=has_fast_bfloat16())
 
 
 def device_name() -> str:

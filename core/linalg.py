@@ -6,20 +6,30 @@ import warnings
 import torch
 from torch import Tensor
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+_WORTH_COMPILING = 2**21  # Multiplications.
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", UserWarning)
 
 
 def inner_products(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right.T` for float32 matrices."""
+    """`left @ right.T` for float32 matrices, or bfloat16 where that is fast."""
     # On AMD processors oneDNN is three times as fast as torch's BLAS, but it compiles each shape.
-    if _HAS_ONEDNN and left.is_cpu and left.numel() * len(right) > 2**24:
+    if HAS_ONEDNN and left.is_cpu and left.numel() * len(right) > _WORTH_COMPILING:
         products: Tensor = torch.ops.mkldnn._linear_pointwise(
             left.contiguous(), right.contiguous(), None, "none", [], ""
         )
         return products
     return left @ right.T
+
+
+def batch_products(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` for batches of matrices."""
+    is_large = left.shape[1] * left.shape[2] * right.shape[2] > _WORTH_COMPILING
+    if not (is_large and left.is_cpu and left.dtype == torch.float32):
+        return torch.bmm(left, right)
+    products = [inner_products(*pair) for pair in zip(left, right.mT, strict=True)]
+    return products[0][None] if len(products) == 1 else torch.stack(products)
 
 
 def paired_products(left: Tensor, right: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
@@ -41,7 +51,12 @@ def leading_directions(matrices: Tensor, count: int, *, precise: bool = True) ->
     """The first `count` left singular vectors of each of [N, M, K] matrices, as [N, M, count]."""
     if matrices.is_mps:  # It has neither an eigensolver nor float64.
         return leading_directions(matrices.cpu(), count, precise=precise).to(matrices.device)
-    values, vectors = torch.linalg.eigh(matrices @ matrices.mT)
+    if matrices.is_cpu and count <= matrices.shape[2] <= matrices.shape[1] / 2:
+        # The other side's Gram matrix is much the smaller.
+        across = leading_directions(matrices.mT, count, precise=precise)
+        orthonormal: Tensor = torch.linalg.qr(matrices @ across).Q
+        return orthonormal
+    values, vectors = torch.linalg.eigh(batch_products(matrices, matrices.mT))
     count = min(count, values.shape[1])
     # The Gram matrix squares the spread of the values, and float32 loses the weakest of them.
     lost = values[:, -count] < 7e-7 * values[:, -1]

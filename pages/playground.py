@@ -23,7 +23,7 @@ from pages.ui.playground.closeups import closeups
 from pages.ui.playground.image_curves import attack_progress, image_curves
 from pages.ui.playground.panels import image_panel
 from pages.ui.playground.picker import Picture, picture_picker
-from pages.ui.playground.presets import preset_menu
+from pages.ui.playground.presets import preset_menu, tuned_defense_button
 from pages.ui.playground.scene import Scene, Shown, clean_stage
 from pages.ui.playground.verdict import verdict
 from pages.ui.text import banner
@@ -32,8 +32,13 @@ from pages.ui.text import banner
 def render() -> None:
     read_specs_in_link()
     apply_change()
-    picture = picture_picker()
-    scene = choose_scene(picture)
+    with st.sidebar:
+        classifier = model_control()
+    picture = picture_picker(classifier.classes)
+    if picture.among and picture.task == classifier.name:
+        classifier = classifier.restricted(picture.among)
+        st.caption(f"As in its run, the classifier chooses among {len(picture.among)} classes.")
+    scene = choose_scene(classifier, picture)
     attacked, attack = scene.attack_stage()
     trial = scene.defense_stage(attacked)
 
@@ -47,13 +52,13 @@ def render() -> None:
     image_curves(scene, attacked)
 
 
-def choose_scene(picture: Picture) -> Scene:
+def choose_scene(classifier: Classifier, picture: Picture) -> Scene:
     with st.sidebar:
-        classifier = model_control()
         attack = attack_controls(classifier)
         threat = threat_control()
         chain = defense_controls(classifier.framing.shape)
-        preset_menu(classifier.framing.shape)
+        tuned_defense_button(classifier, chain)
+        preset_menu(classifier)
         with st.expander(f"Measured on {device_name()}", type="compact"):
             tolerance = st.slider(
                 "Matching tolerance (δ), in levels",
@@ -83,7 +88,8 @@ def choose_scene(picture: Picture) -> Scene:
 def true_class(classifier: Classifier, picture: Picture, clean: Shown) -> int:
     """The picture's label; without one, the clean prediction, which the visitor can correct."""
     with st.container(horizontal=True, vertical_alignment="center"):
-        if picture.label is not None and picture.task in (classifier.classes.task, classifier.name):
+        own = (classifier.classes.task, classifier.unrestricted.name)
+        if picture.label is not None and picture.task in own:
             return picture.label
         st.caption(
             "This image has no label, so the clean prediction counts as true. Correct it here:",
@@ -174,7 +180,9 @@ def measurements(scene: Scene, trial: Trial) -> None:
                 f"dictionary. Atoms reached, by level: {sizes}."
             )
         if trial.was_learned_from:
-            st.warning("The defense learned from this very photo, so this result flatters it.")
+            st.warning(
+                "The defense or the classifier learned from this very image, which flatters it."
+            )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 import core
-from core.defenses import known_defenses
+from core.defenses import leading_defenses
 from core.defenses.quilting import sew
 from core.device import device
 
@@ -18,7 +18,9 @@ RANDOM = [
     *("d3:atoms=300,randomized=true", "cp:randomized=true", "tucker:randomized=true"),
     *("random_crop", "resize_pad", "tucker+random_crop"),
 ]
-SPECS = list(dict.fromkeys([*known_defenses(), "jpeg+d3:atoms=300", *RANDOM]))
+SPECS = list(
+    dict.fromkeys([*leading_defenses(), "tucker+autoencoder:steps=5", "jpeg+d3:atoms=300", *RANDOM])
+)
 
 
 @pytest.mark.parametrize("spec", SPECS)

@@ -56,7 +56,7 @@ def button(app, label):
 
 def finish_runs():
     store = RunStore()
-    while any(jobs.find(store, run) for run in store.all()):
+    while any(map(jobs.active, jobs.all)):
         time.sleep(0.1)
     return store.all()
 

@@ -17,8 +17,14 @@ from core.storage.runs import RunStore
 from core.studies import axes
 from core.studies.audit import plan_audit, report
 from core.studies.command import repeat_command
-from core.studies.jobs import Jobs
-from core.studies.running import delete_run, execute, open_run, saved_rows
+from core.studies.running import (
+    delete_run,
+    execute,
+    execute_in_background,
+    open_run,
+    run_job,
+    saved_rows,
+)
 from core.studies.search import plan_search, search_findings
 
 from .toys import SHAPE, noise, write_set
@@ -89,7 +95,6 @@ def test_the_exported_command_is_the_same_run(kind, store, plan, tmp_path, monke
 
 
 def test_background_jobs_finish_fail_and_cancel(store, plan):
-    jobs = Jobs()
     plans = {
         "endless": plan.changed(attacks=("pgd:steps=10000",)),
         "good": plan,
@@ -97,10 +102,10 @@ def test_background_jobs_finish_fail_and_cancel(store, plan):
     }
     runs = [open_run(store, name, "sweep", each) for name, each in plans.items()]
     for run in runs:
-        jobs.start(store, run)
-    jobs.cancel(store, runs[0])
+        execute_in_background(store, run)
+    run_job(store, runs[0]).cancel()
     for _ in range(600):
-        time.sleep(0.1 * any(jobs.find(store, run) for run in runs))
+        time.sleep(0.1 * any(run_job(store, run) for run in runs))
     assert [store.get(run.id).status for run in runs] == ["unfinished", "done", "failed"]
     assert "no such folder" in store.get(runs[2].id).details["error"]
 

@@ -74,7 +74,8 @@ def test_any_defense_survives_being_written_and_read(data):
             st.sampled_from(options) if options else numbers(each.low, each.high)
         )
     settings = kind(**values)
-    assert parse_defense(settings.spec) == parse_defense(chain_spec([settings])) == (settings,)
+    chain = (*parse_defense("jpeg"), settings)
+    assert parse_defense(f"jpeg+{settings.spec}") == parse_defense(chain_spec(chain)) == chain
 
 
 @given(st.sampled_from(["d3:", "cp:rank=", "pgd:linf=", ""]), st.text("d3atoms=,+:/.e-019 nf\0é"))
@@ -91,6 +92,8 @@ def test_every_stop_is_allowed_and_the_full_spec_ignores_defaults(kind):
     for declared in kind.parameters().values():
         assert all(map(declared.accepts, declared.stops))
     parse = (
-        parse_attack if kind is ATTACKS.get(kind.name) else lambda *given: parse_defense(*given)[0]
+        parse_attack
+        if kind is ATTACKS.get(kind.name)
+        else lambda spec, shape: parse_defense(f"none+{spec}", shape)[1]
     )
     assert parse(kind.create().spec, (1, 28, 28)) == kind.create()

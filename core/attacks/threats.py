@@ -1,5 +1,6 @@
 """Threat models: what the attacker knows, and so what the attack is run against."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from ..models.classifier import Classifier
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
 from ..pixels import from_bytes, image_generators, l2_norms, round_to_8_bits, to_bytes
 from ..progress import Progress, part, silent
+from ..storage import trained
 from ..storage.cache import cached
 from .base import AttackSettings, Job, NoAttack
 from .budget import Ball
@@ -45,6 +47,19 @@ def check_threat(threat: str) -> str:
     if threat not in THREATS:
         raise InputError(f"Unknown threat '{threat}'. Choose from {', '.join(THREATS)}.")
     return threat
+
+
+def default_surrogate(own: Classifier) -> str | None:
+    """Another ResNet-50, or another network that the user has trained for the same task."""
+    related = (own.unrestricted.name, own.history.base)
+    if own.classes.task == IMAGENET:
+        return DEFAULT_MODEL if _OTHER_RESNET in related else _OTHER_RESNET
+    for name in trained.names():
+        with contextlib.suppress(InputError):
+            about = trained.record(name)
+            if own.classes.task == about.task != "" and not about.base and name not in related:
+                return name
+    return None
 
 
 def attack_sees_defense(attack: AttackSettings, threat: str, defense_spec: str) -> bool:
@@ -172,14 +187,12 @@ class Attacker:
     @functools.cached_property
     def _other_network(self) -> Classifier:
         own = self.sources.classifier
-        surrogate = self.surrogate
-        if surrogate is None and own.classes.task == IMAGENET:
-            surrogate = DEFAULT_MODEL if own.name == _OTHER_RESNET else _OTHER_RESNET
+        surrogate = self.surrogate or default_surrogate(own)
         if surrogate is None:
             raise InputError(
                 f"A black-box attack on {own.name} needs another network as surrogate."
             )
-        other = as_classifier(surrogate, self.sources.progress)
+        other = as_classifier(surrogate, self.sources.progress).restricted(own.among)
         if len(other.classes) != len(own.classes) or other.key == own.key:
             raise InputError(
                 f"The surrogate must be another network with the classes of {own.name}."

@@ -92,7 +92,7 @@ class Victim:
     def answers(self, images: Tensor) -> Tensor:
         """[draws, N, classes]."""
         if self.defense is None:
-            return self.classifier.forward(images).log_softmax(1)[None]
+            return self.classifier.answer(images).log_softmax(1)[None]
         call = next(self._calls)
         draws = [
             self.defense.reconstruct(
@@ -101,5 +101,5 @@ class Victim:
             for draw in range(self.draws)
         ]
         defended = torch.cat([each.images for each in draws])
-        logits = self.classifier.forward(with_gradient_of(round_to_8_bits(defended), defended))
+        logits = self.classifier.answer(with_gradient_of(round_to_8_bits(defended), defended))
         return logits.log_softmax(1).view(self.draws, len(images), -1)

@@ -67,7 +67,37 @@ def build_parser() -> argparse.ArgumentParser:
         help="exit with 1 if the worst-case accuracy is lower, or a check fails",
     )
     _add_run(audit)
+
+    train = commands.add_parser("train", help="train a classifier for MNIST or CIFAR-10")
+    train.add_argument("recipe", choices=("mnist", "mnist-pgd", "cifar10"))
+    train.add_argument("--data", metavar="PATH", help="a labelled set (default: the download)")
+    _add_training(train)
+
+    finetune = commands.add_parser("finetune", help="adapt a classifier to a defense")
+    finetune.add_argument("--data", required=True, metavar="PATH", help="with or without labels")
+    finetune.add_argument("--model", metavar="NAME", help="default: resnet50.a1_in1k")
+    finetune.add_argument("--defense", metavar="SPEC", help="default: d3")
+    finetune.add_argument("--limit", type=int, metavar="N", help="use a seeded sample of N images")
+    finetune.add_argument("--ignore-labels", action="store_true")
+    _add_training(finetune)
+
+    reproduce = commands.add_parser("reproduce", help="measure one of the papers' tables")
+    reproduce.add_argument("table", nargs="?", help="such as d3-2; without it, they are listed")
+    reproduce.add_argument("--row", dest="rows", nargs="+", metavar="N", help="default: all")
+    reproduce.add_argument("--column", dest="columns", nargs="+", metavar="TITLE")
+    reproduce.add_argument("--data", metavar="PATH", help="to test on (default: a download)")
+    reproduce.add_argument("--train-data", metavar="PATH", help="to train or fine-tune on")
+    reproduce.add_argument("--model", metavar="NAME", help="in place of the paper's")
+    reproduce.add_argument("--limit", type=int, metavar="N", help="default: 100")
+    reproduce.add_argument("--seed", type=int, default=0, metavar="N")
+    reproduce.add_argument("--out", metavar="JSON", help="add the summaries to this file")
     return parser
+
+
+def _add_training(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--name", help="for the new model, which is printed last")
+    command.add_argument("--epochs", type=int, metavar="N")
+    command.add_argument("--seed", type=int, default=0, metavar="N")
 
 
 def _points(text: str) -> float:
@@ -100,6 +130,7 @@ def _add_run(command: argparse.ArgumentParser) -> None:
         help="a folder or zip, or gallery (default), imagenette, mnist or cifar10",
     )
     command.add_argument("--limit", type=int, metavar="N", help="test a seeded sample of N images")
+    command.add_argument("--classes", type=int, metavar="N", help="only N of the set's classes")
     command.add_argument("--out", metavar="CSV", help="write a row for each image and case")
     command.add_argument(
         "--save", metavar="NAME", help="keep it as a run that the dashboard can open"

@@ -29,11 +29,18 @@ _SHARED = [
     "eot",
     "tolerance",
     "ignore_labels",
+    "classes",
 ]
 
 
+def given(options: argparse.Namespace, but: Sequence[str] = ()) -> dict[str, Any]:
+    """The options that the user gave, as keywords for a function that has its own defaults."""
+    chosen = vars(options).items()
+    return {k: value for k, value in chosen if value is not None and k not in ("command", *but)}
+
+
 def plan_options(options: argparse.Namespace) -> dict[str, Any]:
-    return {key: getattr(options, key) for key in _SHARED if getattr(options, key) is not None}
+    return {key: value for key, value in given(options).items() if key in _SHARED}
 
 
 def carry_out(

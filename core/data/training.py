@@ -30,10 +30,24 @@ def fingerprints(images: Tensor) -> Tensor:
 
 def are_copies(images: Tensor, known: Sequence[Tensor]) -> Tensor:
     """Which of `images` have the content of one of the `known` fingerprints."""
-    if not known:
-        return torch.zeros(len(images), dtype=torch.bool)
-    nearest = torch.cdist(fingerprints(images).double(), torch.cat(list(known)).double()).amin(1)
-    return nearest <= _COPY_DISTANCE * math.sqrt(known[0].shape[1])
+    thumbnails = fingerprints(images)
+    found = torch.zeros(len(images), dtype=torch.bool)
+    for each in known:
+        distances = torch.cdist(thumbnails, each, compute_mode="donot_use_mm_for_euclid_dist")
+        found |= distances.amin(1) <= _COPY_DISTANCE * math.sqrt(each.shape[1])
+    return found
+
+
+def random_crop(picture: Image.Image, framing: Framing, random: torch.Generator) -> Tensor:
+    channels, height, width = framing.shape
+    zoom, across, down = torch.rand(3, generator=random).tolist()
+    scale = (0.45 + 0.5 * zoom) * min(picture.width / width, picture.height / height)
+    left, top = (
+        across * (picture.width - width * scale),
+        down * (picture.height - height * scale),
+    )
+    box = (left, top, left + width * scale, top + height * scale)
+    return to_tensor(picture.resize((width, height), Image.Resampling.BICUBIC, box), channels)
 
 
 @dataclass(frozen=True)
@@ -83,7 +97,7 @@ class TrainingImages:
             with contextlib.suppress(InputError):
                 picture = decode(sample.name, sample.read(), 4 * max(self.framing.shape))
                 whole.append(self.framing.fit(picture))
-                crops += [self._random_crop(picture, random) for _ in range(share - 1)]
+                crops += [random_crop(picture, self.framing, random) for _ in range(share - 1)]
         if not whole:
             raise InputError(f"{self.images.source}: none of the training images can be read.")
         views = torch.stack(whole + crops)[: self._count]
@@ -91,14 +105,3 @@ class TrainingImages:
             "views": to_bytes(views),
             "fingerprints": fingerprints(torch.stack(whole)),
         }
-
-    def _random_crop(self, picture: Image.Image, random: torch.Generator) -> Tensor:
-        channels, height, width = self.framing.shape
-        zoom, across, down = torch.rand(3, generator=random).tolist()
-        scale = (0.45 + 0.5 * zoom) * min(picture.width / width, picture.height / height)
-        left, top = (
-            across * (picture.width - width * scale),
-            down * (picture.height - height * scale),
-        )
-        box = (left, top, left + width * scale, top + height * scale)
-        return to_tensor(picture.resize((width, height), Image.Resampling.BICUBIC, box), channels)

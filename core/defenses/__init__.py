@@ -14,7 +14,7 @@ from ..models.loading import Model
 from ..pixels import PHOTO, Shape
 from ..progress import Progress, silent
 from ..specs import parse_spec
-from .base import Defense, DefenseSettings, Sources
+from .base import Defense, DefenseSettings, Sources, Stage
 
 MAX_CHAIN = 8
 
@@ -37,7 +37,15 @@ def parse_defense(spec: str, shape: Shape = PHOTO) -> Chain:
     links = re.split(r"(?<!\d[eE])\+", spec) if isinstance(spec, str) else [spec]
     if len(links) > MAX_CHAIN:
         raise InputError(f"A chain can have at most {MAX_CHAIN} defenses.")
-    return tuple(parse_spec(link, known_defenses(), "defense", shape) for link in links)
+    chain = tuple(parse_spec(link, known_defenses(), "defense", shape) for link in links)
+    if chain[0].follows:
+        raise InputError(f"{chain[0].name} follows another defense, as in cp+{chain[0].name}.")
+    return chain
+
+
+def leading_defenses() -> dict[str, type[DefenseSettings]]:
+    """Those that can stand alone, or first in a chain."""
+    return {name: kind for name, kind in known_defenses().items() if not kind.follows}
 
 
 def chain_spec(chain: Sequence[DefenseSettings], shape: Shape = PHOTO) -> str:
@@ -45,7 +53,10 @@ def chain_spec(chain: Sequence[DefenseSettings], shape: Shape = PHOTO) -> str:
 
 
 def assemble(chain: Sequence[DefenseSettings], sources: Sources, fixed: bool = False) -> Defense:
-    return Defense([settings.build(sources) for settings in chain], sources.seed, fixed)
+    stages: list[Stage] = []
+    for settings in chain:
+        stages.append(settings.build(sources, tuple(stages)))
+    return Defense(stages, sources.seed, fixed)
 
 
 @torch.inference_mode(False)

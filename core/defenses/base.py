@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
-from ..data.builtin import training_photos
+from ..data.builtin import set_of, training_photos
 from ..data.opening import Data, open_set
-from ..data.training import TrainingImages, are_copies
-from ..device import device
+from ..data.training import TrainingImages
+from ..device import batch_size, device
 from ..digest import digest, generator
 from ..errors import InputError
 from ..models.classifier import Classifier
@@ -21,8 +21,11 @@ from ..models.loading import DEFAULT_MODEL, Model, as_classifier
 from ..pixels import PHOTO, Shape, check_batch, image_generators, with_gradient_of
 from ..progress import Progress, silent
 from ..specs import Settings
+from ..storage.memory import Recent
 
 T = TypeVar("T")
+
+_default_sets = Recent[TrainingImages](limit=4)
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,28 @@ class Sources:
         return PHOTO if self.model is None else self.classifier.framing.shape
 
     @functools.cached_property
+    def original(self) -> Classifier:
+        """What defenses learn from. A fine-tuned model keeps the defense that it was tuned on."""
+        base = self.classifier.history.base
+        return as_classifier(base, self.progress) if base else self.classifier.unrestricted
+
+    @functools.cached_property
     def training(self) -> TrainingImages:
-        data = training_photos() if self.train_data is None else self.train_data
-        return TrainingImages(open_set(data, self.progress), self.classifier.framing, self.seed)
+        if self.train_data is None:
+            return _default_training(self.original, self.seed)
+        images = open_set(self.train_data, self.progress)
+        return TrainingImages(images, self.classifier.framing, self.seed)
+
+
+def _default_training(classifier: Classifier, seed: int) -> TrainingImages:
+    """Some of the model's own training images if it has kept any, else the built-in photos."""
+    examples = classifier.history.examples
+
+    def build() -> TrainingImages:
+        images = training_photos() if examples is None else set_of(classifier.name, examples)
+        return TrainingImages(images, classifier.framing, seed)
+
+    return _default_sets.get((examples is None or classifier.key, classifier.framing, seed), build)
 
 
 class SharedWork:
@@ -120,13 +142,15 @@ class DefenseSettings(Settings):
     # What an adaptive attacker tries as the gradient: the identity (BPDA), autograd's, or each.
     gradient: ClassVar[Literal["identity", "true", "both"]] = "identity"
     main_parameter: ClassVar[str] = ""  # What curves run along unless the user says otherwise.
+    follows: ClassVar[bool] = False  # Whether it can only come after another defense.
     position: ClassVar[int] = 100  # Its place in menus.
 
     @property
     def is_random(self) -> bool:
         return bool(getattr(self, "randomized", False))
 
-    def build(self, sources: Sources) -> Stage:
+    def build(self, sources: Sources, earlier: Sequence[Stage]) -> Stage:
+        """`earlier` is what comes before it in the chain."""
         return Stage(self, sources)
 
     def apply(self, images: Tensor, call: Call) -> Tensor:
@@ -162,10 +186,22 @@ class Defense(nn.Module):
         """D3's atoms: per level, [atoms, C*P*P] in `F.unfold` order, on normalised pixels."""
         return [level for stage in self.stages for level in getattr(stage, "dictionaries", ())]
 
-    def has_learned_from(self, images: Tensor) -> Tensor:
-        """For each image, whether it is a copy of one that the defense learned from."""
-        learned = [stage.learned_from for stage in self.stages if stage.learned_from]
-        return are_copies(images, [training.fingerprints for training in learned])
+    @property
+    def learned_from(self) -> list[Tensor]:
+        """The fingerprints of the images that it learned from."""
+        return [stage.learned_from.fingerprints for stage in self.stages if stage.learned_from]
+
+    def short_spec(self, shape: Shape) -> str:
+        return "+".join(stage.settings.short_spec(shape) for stage in self.stages)
+
+    @torch.no_grad()
+    def over(self, images: Tensor, progress: Progress) -> Tensor:
+        """Defend any number of training images on the device, with draws that no test uses."""
+        batches, results = images.split(batch_size(images.shape)), []
+        for index, batch in enumerate(batches):
+            progress(index / len(batches), "Defending the training images")
+            results.append(self.reconstruct(batch, "training").images)
+        return torch.cat(results)
 
     def forward(self, images: Tensor, draw: Hashable | None = None) -> Tensor:
         if isinstance(images, Tensor) and images.ndim == 3:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..digest import generator
+from ..linalg import batch_products
 from ..pixels import Shape
 from .base import Call
 from .low_rank import (
@@ -55,6 +56,9 @@ class CP(LowRank):
                 random_factors(call, images.shape[i], self.rank, images) for i in (2, 1)
             )
             return _alternating_least_squares(images, vertical, colour, _SLOW_SWEEPS)
+        if images.shape[1] == 1:  # A matrix, whose best fit is its truncated SVD.
+            vertical = vertical_patterns(images, self.rank)
+            return vertical, images[:, 0].mT @ vertical, torch.ones_like(vertical[:, :1])
         sweeps = _SWEEPS if self.rank <= min(images.shape[2:]) / 2 else _SLOW_SWEEPS
         return _alternating_least_squares(images, *_repeatable_start(images, self.rank), sweeps)
 
@@ -94,7 +98,7 @@ def _alternating_least_squares(
     by_column = images.mT.reshape(count, channels * width, height)
 
     def moved_horizontal(step: float) -> Tensor:
-        along_columns = (by_column @ vertical).unflatten(1, (channels, width))
+        along_columns = batch_products(by_column, vertical).unflatten(1, (channels, width))
         target = (along_columns * colour[:, :, None]).sum(1)
         return _towards_solution(horizontal, target, _gram(vertical) * _gram(colour), step)
 
@@ -103,7 +107,7 @@ def _alternating_least_squares(
     for sweep in range(sweeps):
         # Overshooting each solution converges several times faster; the last sweep settles.
         step = _RELAXATION if sweep < sweeps - 1 else 1
-        along_rows = (by_row @ horizontal).unflatten(1, (channels, height))
+        along_rows = batch_products(by_row, horizontal).unflatten(1, (channels, height))
         gram = _gram(horizontal)
         target = (along_rows * colour[:, :, None]).sum(1)
         vertical = _towards_solution(vertical, target, gram * _gram(colour), step)
@@ -114,7 +118,7 @@ def _alternating_least_squares(
 
 
 def _gram(factor: Tensor) -> Tensor:
-    return factor.mT @ factor
+    return torch.bmm(factor.mT, factor)
 
 
 def _towards_solution(factor: Tensor, target: Tensor, gram: Tensor, step: float) -> Tensor:
@@ -124,5 +128,10 @@ def _towards_solution(factor: Tensor, target: Tensor, gram: Tensor, step: float)
     """
     shortfall = torch.baddbmm(target, factor, gram, alpha=-1)
     gram.diagonal(dim1=1, dim2=2).mul_(1 + _RIDGE).add_(1e-7)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(gram).L)
+    lower = torch.linalg.cholesky_ex(gram).L
+    if lower.is_cpu:
+        inverse = torch.cholesky_inverse(lower)
+    else:  # A GPU solves a batch of triangles at once, but inverts one matrix at a time.
+        identity = torch.eye(lower.shape[1], device=lower.device).expand_as(lower)
+        inverse = _gram(torch.linalg.solve_triangular(lower, identity, upper=False))
     return torch.baddbmm(factor, shortfall, inverse, alpha=step)

@@ -1,6 +1,7 @@
 """Image quilting (Guo et al. 2018): the image is sewn together from patches of clean photos."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -45,7 +46,7 @@ class Quilting(DefenseSettings):
         advanced=True,
     )
 
-    def build(self, sources: Sources) -> Stage:
+    def build(self, sources: Sources, earlier: Sequence[Stage]) -> Stage:
         return _QuiltingStage(self, sources)
 
 

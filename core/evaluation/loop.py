@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..attacks import parse_attack
 from ..attacks.threats import FIXED_DRAW, Attacked, Attacker
+from ..data.builtin import for_task
 from ..data.opening import open_set
 from ..defenses import assemble, parse_defense
 from ..defenses.base import Defense, Reconstruction, Sources
@@ -24,6 +25,7 @@ from .defending import Batch
 from .metrics import matching_patches, psnr, reconstruction_error, ssim
 from .plan import Case, Plan
 from .stream import Chunk, ImageStream
+from .subset import class_subset
 
 Row = dict[str, Any]
 Listener = Callable[[list[Row]], None]
@@ -39,15 +41,20 @@ class Evaluation:
         self.plan, self._progress, self._listener = plan, progress, listener
         images = open_set(plan.data, progress)
         self.classifier = as_classifier(plan.model, progress)
+        images = for_task(images, self.classifier.classes.task)
+        if plan.classes:
+            images, self.classifier = class_subset(images, self.classifier, plan.classes, plan.seed)
         self.shape = self.classifier.framing.shape
         self.sources = Sources.of(self.classifier, plan.train_data, plan.seed, self._report)
         methods = [
             *map(parse_attack, plan.attacks),
             *itertools.chain(*map(parse_defense, plan.defenses)),
         ]
-        training = self.sources.training if any(method.learns for method in methods) else None
+        learned = self.classifier.history.learned_from
+        if any(method.learns for method in methods):
+            learned.append(self.sources.training.fingerprints)
         self.stream = ImageStream(
-            images, self.classifier, training, seed=plan.seed, ignore_labels=plan.ignore_labels
+            images, self.classifier, learned, seed=plan.seed, ignore_labels=plan.ignore_labels
         )
         available = max(1, len(images.samples) // (2 if plan.held_out else 1))
         self.image_count = min(plan.limit or available, available)

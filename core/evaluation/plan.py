@@ -44,6 +44,7 @@ class Plan:
     quick: bool = False
     ignore_labels: bool = False
     held_out: bool = False  # Only the half of the images that a search reports on.
+    classes: int | None = None  # Only this many of the set's classes.
 
     def __post_init__(self) -> None:
         for name in ("attacks", "defenses", "threats"):
@@ -65,11 +66,12 @@ class Plan:
             ("seed", 0, 2**63),
             ("draws", 1, 1000),
             ("eot", 1, 64),
+            ("classes", 2, 10**6),
         ):
             value = getattr(self, name)
             if isinstance(value, numbers.Integral) and low <= int(value) <= high:
                 object.__setattr__(self, name, int(value))
-            elif not (value is None and name == "limit"):
+            elif not (value is None and name in ("limit", "classes")):
                 raise InputError(
                     f"{name} must be a whole number from {low} to {high:,}, not {value}."
                 )

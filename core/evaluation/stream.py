@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from ..data.sets import ImageSet, Sample
-from ..data.training import TrainingImages, are_copies
+from ..data.training import are_copies
 from ..device import batch_size, device
 from ..errors import InputError
+from ..models.classes import Classes
 from ..models.classifier import Classifier
 from .defending import Batch
 
@@ -36,6 +37,18 @@ class Chunk:
         return torch.tensor(self.given_labels, device=device())
 
 
+def resolve_labels(images: ImageSet, classes: Classes) -> dict[str | None, int]:
+    """The class that each of a labelled set's labels stands for."""
+    resolved: dict[str | None, int] = {}
+    for sample in images.samples:
+        try:
+            if sample.label not in resolved:
+                resolved[sample.label] = classes.index(sample.label or "")
+        except InputError as error:
+            raise InputError(f"{sample.origin}: {error}") from None
+    return resolved
+
+
 class ImageStream:
     """`left_out` collects, by name, why an image that the stream came to was not tested."""
 
@@ -43,12 +56,12 @@ class ImageStream:
         self,
         images: ImageSet,
         classifier: Classifier,
-        training: TrainingImages | None,
+        learned_from: Sequence[Tensor],
         *,
         seed: int,
         ignore_labels: bool = False,
     ) -> None:
-        self.images, self._classifier, self._training = images, classifier, training
+        self.images, self._classifier, self._learned = images, classifier, learned_from
         self._order = images.shuffled(seed)
         self.left_out = {name: f"{name}: is not listed in the labels." for name in images.unlisted}
         self.notes: list[str] = []
@@ -79,14 +92,7 @@ class ImageStream:
                 return None
             self.notes.append(f"Every image is labelled {classes.name(only)}, after its folder.")
             return {None: only}
-        resolved: dict[str | None, int] = {}
-        for sample in images.samples:
-            try:
-                if sample.label not in resolved:
-                    resolved[sample.label] = classes.index(sample.label or "")
-            except InputError as error:
-                raise InputError(f"{sample.origin}: {error}") from None
-        return resolved
+        return resolve_labels(images, classes)
 
     def chunks(self, limit: int | None, half: int | None = None) -> Iterator[Chunk]:
         """The first `limit` usable images; with `half` 0 or 1, of one of two disjoint halves."""
@@ -107,14 +113,13 @@ class ImageStream:
             raise InputError(f"{self.images.source}: no image is left to test. {reasons}")
 
     def _usable(self, samples: Sequence[Sample]) -> Iterator[tuple[Sample, Tensor]]:
-        learned = [self._training.fingerprints] if self._training else []
         for sample in samples:
             try:
                 image = self._classifier.framing.load(sample.name, sample.read())
             except InputError as error:
                 self.left_out[sample.name] = str(error)
                 continue
-            if are_copies(image[None], learned):
+            if are_copies(image[None], self._learned):
                 self.left_out[sample.name] = f"{sample.name}: is one of the training images."
             else:
                 yield sample, image

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..data.training import are_copies
 from ..defenses.base import Defense
 from ..models.classifier import Classifier
 from ..progress import Progress
@@ -70,5 +71,7 @@ def run_trial(
         psnr=float(psnr(clean.images, before.images)),
         ssim=float(ssim(clean.images, before.images)),
         level_sizes=tuple(len(level) for level in defense.dictionaries),
-        was_learned_from=bool(defense.has_learned_from(clean.images)),
+        was_learned_from=bool(
+            are_copies(clean.images, defense.learned_from + classifier.history.learned_from)
+        ),
     )

@@ -1,7 +1,10 @@
 """A network together with all that is needed to feed it and read its answer."""
 
+import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +13,24 @@ from ..data.framing import Framing
 from ..device import batch_size, device
 from ..digest import digest
 from .classes import Classes
+from .convolutions import QuickConvolutions
+
+_DERIVED = ("key", "_layers")
+_RULED_OUT = -1e4  # Finite, so that differences of logits stay numbers.
+
+
+@dataclass(frozen=True)
+class History:
+    """What a model that was trained here remembers."""
+
+    base: str = ""  # The model that it was fine-tuned from,
+    defense: str = ""  # and the defense that it was fine-tuned on.
+    fingerprints: Tensor | None = None
+    examples: Tensor | None = None  # Some 8-bit training images, for defenses to learn from.
+
+    @property
+    def learned_from(self) -> list[Tensor]:
+        return [] if self.fingerprints is None else [self.fingerprints]
 
 
 class Classifier(nn.Module):
@@ -20,6 +41,7 @@ class Classifier(nn.Module):
 
     mean: Tensor
     std: Tensor
+    among: tuple[int, ...] = ()  # If given, the only classes that it may answer with.
 
     def __init__(
         self,
@@ -30,12 +52,14 @@ class Classifier(nn.Module):
         classes: Classes,
         mean: Sequence[float],
         std: Sequence[float],
+        history: History | None = None,
         normalize: bool = True,
         behaviour: Sequence[Tensor] = (),
     ) -> None:
         super().__init__()
         self.network = network
         self.name = name
+        self.history = history or History()
         self.normalize = normalize
         self.behaviour = behaviour  # Sample outputs, where weights alone may not tell models apart.
         self.framing = framing
@@ -47,17 +71,43 @@ class Classifier(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         pixels = images.to(self.mean)
         logits: Tensor = self.network((pixels - self.mean) / self.std if self.normalize else pixels)
+        if self.among:
+            ruled_out = torch.ones_like(logits[0], dtype=torch.bool)
+            ruled_out[list(self.among)] = False
+            logits = logits.masked_fill(ruled_out, _RULED_OUT)
         return logits.to(images.device)
+
+    def answer(self, images: Tensor) -> Tensor:
+        """`forward` for DefenseLab's own loops, in which the weights do not change."""
+        with QuickConvolutions(vars(self).setdefault("_layers", {})):
+            return self.forward(images)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy may get other weights, so it keeps nothing that was derived from these."""
+        return {k: value for k, value in super().__getstate__().items() if k not in _DERIVED}
+
+    def restricted(self, classes: Collection[int]) -> "Classifier":
+        """The same network, answering only with `classes`, which keep their indices."""
+        if not classes:
+            return self
+        view = copy.copy(self)
+        view.among, view.name = tuple(sorted(classes)), f"{self.name} ({len(classes)} classes)"
+        vars(view).update(_unrestricted=self, key=digest(self.key, view.among))
+        return view
+
+    @property
+    def unrestricted(self) -> "Classifier":
+        whole: Classifier = vars(self).get("_unrestricted", self)
+        return whole
 
     @functools.cached_property
     def key(self) -> str:
         """A digest of the architecture and the weights, for cache keys."""
-        return digest(
-            repr(self.network), self.framing, *self.state_dict().values(), *self.behaviour
-        )
+        weights = self.state_dict().values()
+        return digest(repr(self.network), self.framing, *weights, *self.behaviour, *self.among)
 
     @torch.no_grad()
     def probabilities(self, images: Tensor) -> Tensor:
         """[N, classes], for a batch of any length."""
         batches = images.split(batch_size(images.shape))
-        return torch.cat([self(batch).softmax(1) for batch in batches])
+        return torch.cat([self.answer(batch).softmax(1) for batch in batches])

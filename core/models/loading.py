@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from ..progress import WAITING, Progress, silent
+from ..storage import trained
 from ..storage.memory import Recent
 from .classifier import Classifier
 from .wrapping import wrap_classifier
@@ -29,23 +30,20 @@ _loading = threading.Lock()
 
 @torch.inference_mode(False)  # Tensors made in that mode could never be attacked.
 def load_classifier(name: str = DEFAULT_MODEL, *, progress: Progress = silent) -> Classifier:
-    """A pretrained timm model as a module from [0, 1] pixels to logits, frozen, on the device."""
-    from .pretrained import load_pretrained  # timm takes a second to import.
+    """A timm model, or one trained here, as a frozen module from [0, 1] pixels to logits."""
+    from .trained import load_named  # timm takes a second to import.
 
-    return load_pretrained(name, progress)
+    return load_named(name, progress)
 
 
 def if_loaded(name: str) -> Classifier | None:
-    return _shared.peek(name)
+    return _shared.peek((name, trained.revision(name)))
 
 
 def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
     """The classifier that a public function's `model` argument stands for."""
     if isinstance(model, Classifier):
-        # The caller may have changed the weights since their digest was taken.
-        snapshot = copy.copy(model)
-        vars(snapshot).pop("key", None)
-        return snapshot
+        return copy.copy(model)  # The caller may have changed the weights since their digest.
     if not isinstance(model, str):
         return wrap_classifier(model)
     if loaded := if_loaded(model):
@@ -53,6 +51,7 @@ def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
     while not _loading.acquire(timeout=0.1):
         progress(0, WAITING)
     try:
-        return _shared.get(model, lambda: load_classifier(model, progress=progress))
+        key = (model, trained.revision(model))
+        return _shared.get(key, lambda: load_classifier(model, progress=progress))
     finally:
         _loading.release()

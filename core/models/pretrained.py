@@ -2,30 +2,25 @@
 
 import difflib
 import io
-import itertools
 from typing import Any
 
 import huggingface_hub
 import timm
-import torch
 from timm.data.imagenet_info import infer_imagenet_subset
-from timm.models.resnet import ResNet
-from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
+from torch import nn
 from tqdm import tqdm
 
 from ..data.framing import Framing
 from ..errors import InputError
 from ..progress import Progress
 from .classes import imagenet_classes, numbered_classes
-from .classifier import Classifier
+from .tasks import TASKS, Task
 
 _WEIGHTS = "model.safetensors"
 
 
-def load_pretrained(name: str, progress: Progress) -> Classifier:
-    config = _config(name)
-    weights = _weights(name, config["hf_hub_id"], progress)
+def pretrained_network(name: str, progress: Progress) -> nn.Module:
+    weights = _weights(name, _config(name)["hf_hub_id"], progress)
     progress(1, f"Loading {name}")
     try:
         network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay={"file": weights})
@@ -33,15 +28,17 @@ def load_pretrained(name: str, progress: Progress) -> Classifier:
         raise InputError(
             f"The weights of {name} cannot be read ({error}). Delete {weights} to fetch them again."
         ) from error
-    count = config["num_classes"]
+    return network.eval()
+
+
+def timm_task(name: str) -> Task:
+    config = _config(name)
     subset = infer_imagenet_subset(config)
-    return Classifier(
-        speed_up(network.eval()),
-        name=name,
-        framing=Framing(tuple(config["input_size"]), config["crop_pct"], config["interpolation"]),
-        classes=imagenet_classes(subset) if subset else numbered_classes(count),
-        mean=config["mean"],
-        std=config["std"],
+    return Task(
+        Framing(tuple(config["input_size"]), config["crop_pct"], config["interpolation"]),
+        imagenet_classes(subset) if subset else numbered_classes(config["num_classes"]),
+        config["mean"],
+        config["std"],
     )
 
 
@@ -50,6 +47,10 @@ def _config(name: str) -> dict[str, Any]:
         found = timm.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError:
         found = None
+    if name.removesuffix("-pgd") in TASKS:
+        raise InputError(
+            f"{name} has not been trained yet. Use the Workshop, or: defenselab train {name}"
+        )
     if found is None or not found.hf_hub_id:
         close = difflib.get_close_matches(name, timm.list_pretrained(), cutoff=0.5)
         hint = f"Did you mean {' or '.join(close)}?" if close else "Try resnet50.a1_in1k."
@@ -84,37 +85,3 @@ def _weights(name: str, repository: str, progress: Progress) -> str:
             f"The weights of {name} could not be downloaded from huggingface.co/{repository} "
             f"({type(error).__name__}). A model needs the network and disk space on its first use."
         ) from error
-
-
-class _ChannelsLast(nn.Module):
-    def forward(self, images: Tensor) -> Tensor:
-        return images.contiguous(memory_format=torch.channels_last)
-
-
-class _RowByRow(nn.Module):
-    """A CPU's convolutions round alike in any batch, but its matrix products do not.
-
-    An attack magnifies the last digit, so this keeps an image's attack the same alone as in a set.
-    """
-
-    def __init__(self, layer: nn.Module) -> None:
-        super().__init__()
-        self.layer = layer
-
-    def forward(self, features: Tensor) -> Tensor:
-        rows = features.split(1) if features.is_cpu else [features]
-        return torch.cat([self.layer(row.clone()) for row in rows])
-
-
-def speed_up(network: nn.Module) -> nn.Module:
-    """The same function in the faster memory layout, with a ResNet's BatchNorms folded away."""
-    if isinstance(network, ResNet):
-        network.fc = _RowByRow(network.fc)
-        # In this family, a BatchNorm registered right after a convolution also runs right after it.
-        for parent in list(network.modules()):
-            for (first, conv), (second, norm) in itertools.pairwise(list(parent.named_children())):
-                if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
-                    setattr(parent, first, fuse_conv_bn_eval(conv, norm))
-                    setattr(parent, second, nn.Identity())
-    network.to(memory_format=torch.channels_last)
-    return nn.Sequential(_ChannelsLast(), network)

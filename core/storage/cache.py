@@ -5,6 +5,7 @@ damaged, and evicted when it is the least recently used in a full cache.
 """
 
 import contextlib
+import itertools
 import logging
 import os
 import zlib
@@ -24,24 +25,44 @@ from .folders import cache_folder
 Entry = dict[str, Tensor]
 
 # Raise this with any change that gives other results from the same key.
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2
 _CHECKSUM = "__checksum__"
 _log = logging.getLogger(__name__)
 _room_until_next_sweep: dict[Path, float] = {}
 
 
 def cached(
-    kind: str, key: object, build: Callable[[], Entry], progress: Progress = silent
+    kind: str, key: object, build: Callable[[], Entry], progress: Progress = silent, about: str = ""
 ) -> Entry:
-    """The entry for `key`, on the CPU: read from disk, or built and stored."""
-    path = cache_folder() / kind / f"{digest(RESULTS_VERSION, key)}.safetensors"
-    if (entry := _read(path)) is not None:
+    """The entry for `key`, on the CPU: read from disk, or built and stored.
+
+    `about` describes an entry that users may want to list.
+    """
+    if (entry := load(kind, key)) is not None:
         return entry
-    with _locked(path, progress):
-        if (entry := _read(path)) is None:
-            entry = {name: tensor.detach().cpu().contiguous() for name, tensor in build().items()}
-            _write(path, entry)
-    return entry
+    with _locked(_path(kind, key), progress):
+        entry = load(kind, key)
+        return store(kind, key, build(), about) if entry is None else entry
+
+
+def _path(kind: str, key: object) -> Path:
+    return cache_folder() / kind / f"{digest(RESULTS_VERSION, key)}.safetensors"
+
+
+def load(kind: str, key: object) -> Entry | None:
+    return read(_path(kind, key))
+
+
+def store(kind: str, key: object, entry: Entry, about: str = "") -> Entry:
+    """Write an entry, replacing any earlier one. Returns it as `load` would."""
+    on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in entry.items()}
+    _write(_path(kind, key), on_cpu, about)
+    return on_cpu
+
+
+def discard(kind: str, key: object) -> None:
+    with contextlib.suppress(OSError):
+        _path(kind, key).unlink()
 
 
 def _checksum(entry: Entry) -> int:
@@ -52,7 +73,8 @@ def _checksum(entry: Entry) -> int:
     return total
 
 
-def _read(path: Path) -> Entry | None:
+def read(path: Path) -> Entry | None:
+    """None if the file is missing or damaged."""
     try:
         # Not mapped: a mapped file that is later cut short would crash the process.
         entry = safetensors.torch.load_file(path, backend="pread")
@@ -65,10 +87,12 @@ def _read(path: Path) -> Entry | None:
     return entry
 
 
-def _write(path: Path, entry: Entry) -> None:
+def _write(path: Path, entry: Entry, about: str) -> None:
     unfinished = path.with_suffix(".part")
     try:
-        safetensors.torch.save_file(entry | {_CHECKSUM: torch.tensor(_checksum(entry))}, unfinished)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        checked = entry | {_CHECKSUM: torch.tensor(_checksum(entry))}
+        safetensors.torch.save_file(checked, unfinished, {"about": about})
         unfinished.replace(path)
         _evict(written=path.stat().st_size)
     except (OSError, safetensors.SafetensorError) as error:
@@ -102,10 +126,13 @@ def size_limit() -> float:
         raise InputError(f"DEFENSELAB_CACHE_GB must be a number, not '{text}'.") from None
 
 
-def entries() -> list[tuple[Path, os.stat_result]]:
-    """Every entry, least recently used first."""
+def entries(*kinds: str) -> list[tuple[Path, os.stat_result]]:
+    """Every entry, or those of some kinds, least recently used first."""
     found = []
-    for path in cache_folder().glob(f"*/{'[0-9a-f]' * 32}.*"):
+    patterns = [f"{kind}/{'[0-9a-f]' * 32}.*" for kind in kinds or "*"]
+    for path in itertools.chain(*map(cache_folder().glob, patterns)):
+        if path.suffix not in (".safetensors", ".part"):
+            continue  # The user's own files, if the two folders are set to be one.
         with contextlib.suppress(FileNotFoundError):
             found.append((path, path.stat()))
     return sorted(found, key=lambda entry: entry[1].st_mtime)

@@ -6,6 +6,7 @@ from pathlib import Path
 import platformdirs
 
 _ROOT = Path(__file__).resolve().parents[2]
+ASSETS = _ROOT / "assets"
 
 
 def cache_folder() -> Path:

@@ -11,7 +11,7 @@ from ..attacks.base import AttackSettings
 from ..attacks.gradient import BIM, FGSM, PGD
 from ..attacks.noise import Noise
 from ..attacks.square import Square
-from ..attacks.threats import FIXED_DRAW
+from ..attacks.threats import FIXED_DRAW, default_surrogate
 from ..data.opening import Data
 from ..defenses import parse_defense
 from ..errors import InputError
@@ -19,7 +19,6 @@ from ..evaluation.loop import Evaluation
 from ..evaluation.plan import Case, Plan
 from ..evaluation.rows import CASE, as_frame
 from ..evaluation.summary import wilson
-from ..models.classes import IMAGENET
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
 from ..pixels import Shape, is_photo_sized
 from ..progress import Progress, silent
@@ -56,7 +55,7 @@ def plan_audit(
     roles = _roles(parse_attack(attack, shape), chosen.queries, shape)
     if not is_random:
         del roles["fixed"]
-    if classifier.classes.task != IMAGENET and options.get("surrogate") is None:
+    if not (options.get("surrogate") or default_surrogate(classifier)):
         del roles["black"]
     images = (chosen.images_if_random if is_random else chosen.images) * (
         1 if is_photo_sized(shape) else 8

@@ -44,7 +44,8 @@ class RecordedEvaluation(Evaluation):
         setup = digest(self.classifier.key, learned, RESULTS_VERSION)
         if self._digests and run.details.get("setup_digest") != setup:
             raise self._changed("The model, the training images or DefenseLab's algorithms have")
-        store.update(run.id, setup_digest=setup, shape=self.shape)
+        task, among = self.classifier.classes.task, self.classifier.among
+        store.update(run.id, setup_digest=setup, shape=self.shape, task=task, among=among)
 
     def _changed(self, what: str) -> InputError:
         return InputError(

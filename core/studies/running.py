@@ -17,6 +17,7 @@ from ..evaluation.rows import as_frame
 from ..progress import Progress
 from ..storage.runs import Json, Run, RunStore
 from .audit import run_audit
+from .jobs import Job, jobs
 from .recording import RecordedEvaluation, versions
 from .search import run_search
 
@@ -34,8 +35,9 @@ def plan_as_json(plan: Plan) -> Json:
 def open_run(store: RunStore, name: str, kind: str, plan: Plan, options: Json | None = None) -> Run:
     """The run with this name and these settings, new unless there is one to resume."""
     wanted = (name, kind, plan_as_json(plan), options or {})
+    defaults = json.loads(json.dumps(dataclasses.asdict(Plan())))  # For settings a run lacks.
     for run in store.all():
-        if (run.name, run.kind, run.plan, run.details["options"]) == wanted:
+        if (run.name, run.kind, defaults | run.plan, run.details["options"]) == wanted:
             return run
     return store.create(*wanted[:3], {"options": wanted[3], "versions": versions()})
 
@@ -62,10 +64,20 @@ def execute(
         evaluation.save_notes()
         evaluation.save_data_digest()
         store.update(run.id, status="done", result=result if run.kind == "search" else None)
-    except InputError as error:
-        store.update(run.id, status="failed", error=str(error))
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError) else f"Unexpected error: {error}"
+        store.update(run.id, status="failed", error=cause)
         raise
     return evaluation, result
+
+
+def run_job(store: RunStore, run: Run) -> Job | None:
+    """The run's job, while it is queued or running."""
+    return jobs.active((store.path, run.id))
+
+
+def execute_in_background(store: RunStore, run: Run) -> None:
+    jobs.start((store.path, run.id), run.name, lambda progress: bool(execute(store, run, progress)))
 
 
 def saved_frames(store: RunStore, run: Run, **only: str) -> Iterator[pd.DataFrame]:
@@ -78,6 +90,8 @@ def saved_rows(store: RunStore, run: Run, **only: str) -> pd.DataFrame:
 
 def delete_run(store: RunStore, run: Run) -> None:
     """Also deletes images that were uploaded for it, unless another run uses them."""
+    if job := run_job(store, run):
+        job.cancel()
     store.delete(run.id)
     in_use = {other.plan[key] for other in store.all() for key in ("data", "train_data")}
     for source in {run.plan["data"], run.plan["train_data"]} - in_use - {None}:

@@ -14,7 +14,7 @@ import torch
 from ..attacks import parse_attack
 from ..attacks.threats import THREAT_TITLES
 from ..data.opening import Data
-from ..defenses import known_defenses
+from ..defenses import known_defenses, leading_defenses
 from ..errors import InputError
 from ..evaluation.loop import Evaluation, Row
 from ..evaluation.plan import Case, Plan
@@ -67,7 +67,7 @@ def plan_search(
     seconds: float,
     **options: Any,
 ) -> tuple[Plan, Json]:
-    known = [name for name in known_defenses() if name != "none"]
+    known = [name for name in leading_defenses() if name != "none"]
     if unknown := [name for name in defenses or () if name not in known]:
         raise InputError(f"A search takes names from {', '.join(known)}, not '{unknown[0]}'.")
     if not (0 <= give_up <= 1 and 0 < seconds <= 7 * 24 * 3600):

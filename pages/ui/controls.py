@@ -8,13 +8,14 @@ import streamlit as st
 from core.attacks import ATTACKS
 from core.attacks.base import BUDGET_KEYS, AttackSettings, Budgeted, usual_budgets
 from core.attacks.threats import THREAT_TITLES, THREATS
-from core.defenses import MAX_CHAIN, Chain, chain_spec, known_defenses
+from core.defenses import MAX_CHAIN, Chain, chain_spec, known_defenses, leading_defenses
 from core.defenses.base import DefenseSettings
 from core.models.classes import Classes
 from core.models.classifier import Classifier
 from core.models.loading import DEFAULT_MODEL, SUGGESTED_MODELS, as_classifier, if_loaded
 from core.pixels import Shape
 from core.specs import Parameter, Settings, Value
+from core.storage import trained
 
 from .text import plain
 from .waiting import computed
@@ -27,7 +28,7 @@ LINKED: dict[str, Any] = {"bind": "query-params"}
 def model_control() -> Classifier:
     name = st.selectbox(
         "Classifier",
-        _with_current("model", list(SUGGESTED_MODELS)),
+        _with_current("model", [*SUGGESTED_MODELS, *trained.names()]),
         help="Pick one, or type the name of any pretrained timm model. It is downloaded on "
         "first use.",
         key="model",
@@ -150,7 +151,7 @@ def budget_controls(kind: type[Budgeted], shape: Shape) -> dict[str, Value]:
 
 
 def defense_controls(shape: Shape) -> Chain:
-    defenses = known_defenses()
+    defenses = leading_defenses()
     kind = defenses[_method_control("Defense", "defense", defenses)]
     declared = kind.parameters()
     values = _controls("", kind, shape, [key for key in declared if not declared[key].advanced])

@@ -1,5 +1,6 @@
 """Choosing the images to test on, and those to learn from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from .controls import seed_control
 from .text import plain
 
 _UPLOAD, _PATH = "Upload", "Folder or zip on this computer"
-_SETS = {"Gallery (20 photos)": "gallery"} | {title: name for name, title in DOWNLOADS.items()}
+_SETS = {"Gallery (20 images)": "gallery"} | {title: name for name, title in DOWNLOADS.items()}
 _LAYOUT = "A folder for each class, or a labels.csv with the columns file and label, or no labels."
 
 
@@ -36,8 +37,17 @@ class Source:
         return self.source
 
 
-def _source_control(label: str, key: str, named: dict[str, str | None], help: str) -> Source:
-    kind = st.selectbox(label, [*named, _UPLOAD, _PATH], help=help, key=key, bind="query-params")
+def source_control(
+    label: str,
+    key: str,
+    named: dict[str, str | None],
+    help: str,
+    later: Mapping[str, str] | None = None,
+) -> Source:
+    """`named` sets are offered before the user's own, and `later` ones after."""
+    kind = st.selectbox(
+        label, [*named, _PATH, _UPLOAD, *(later or ())], help=help, key=key, bind="query-params"
+    )
     if kind == _UPLOAD:
         files = st.file_uploader(
             "Images, with or without a labels.csv; or one zip",
@@ -57,12 +67,12 @@ def _source_control(label: str, key: str, named: dict[str, str | None], help: st
         typed = st.text_input("Path", help=_LAYOUT, key=f"{key}.path", bind="query-params")
         path = typed.strip().strip("\"'")  # File managers copy paths in quotes.
         return Source(path.replace("\\", "/").rstrip("/").rpartition("/")[2], path)
-    return Source(kind.split(" (")[0], named[kind])
+    return Source(kind.split(" (")[0], {**named, **(later or {})}[kind])
 
 
 def data_control() -> Source:
     help = f"{_LAYOUT} Imagenette, MNIST and CIFAR-10 are downloaded on first use."
-    return _source_control("Images", "data", dict(_SETS), help)
+    return source_control("Images", "data", dict(_SETS), help)
 
 
 def limit_control() -> int:
@@ -76,14 +86,22 @@ def limit_control() -> int:
 
 def further_controls() -> tuple[Source, dict[str, Any]]:
     """The training images, and the rest of a plan's options."""
-    with st.expander("Training images, labels and seed", type="compact"):
+    with st.expander("Training images, classes and seed", type="compact"):
         help = "What dictionaries and universal attacks learn from. Those images are never tested."
-        training = _source_control("Learn from", "train", {"Built-in photos": None}, help)
+        training = source_control("Learn from", "train", {"Built-in images": None}, help)
         ignore = st.toggle(
             "Ignore the labels",
             help="Score agreement with the clean prediction instead.",
             key="ignore_labels",
             bind="query-params",
         )
+        classes = st.number_input(
+            "Only this many classes",
+            *(2, 1000, None),
+            placeholder="All",
+            help="A seeded subset of the set's classes. The classifier answers only with those.",
+            key="classes",
+            bind="query-params",
+        )
         seed = seed_control()
-    return training, {"seed": seed, "ignore_labels": ignore}
+    return training, {"seed": seed, "ignore_labels": ignore, "classes": classes}

@@ -5,11 +5,18 @@ from pathlib import Path
 
 import streamlit as st
 
+from core.storage.folders import ASSETS
+
 from .text import errors_shown
 
 _PAGES = Path(__file__).resolve().parents[1]
-ASSETS = _PAGES.parent / "assets"
-_ICONS = {"playground": "tune", "tradeoffs": "show_chart", "audit": "fact_check"}
+_ICONS = {
+    "playground": "tune",
+    "tradeoffs": "show_chart",
+    "audit": "fact_check",
+    "papers": "article",
+    "workshop": "build",
+}
 
 
 def page(name: str) -> st.Page:

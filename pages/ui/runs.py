@@ -15,8 +15,8 @@ from core.evaluation.summary import Summary, label_warning
 from core.storage.memory import Recent
 from core.storage.runs import Json, Run, RunStore
 from core.studies.command import repeat_command
-from core.studies.jobs import jobs
-from core.studies.running import delete_run, open_run, saved_frames
+from core.studies.jobs import Job
+from core.studies.running import delete_run, execute_in_background, open_run, run_job, saved_frames
 
 from .text import errors_shown, plain
 
@@ -28,7 +28,7 @@ def start_run(name: str, kind: str, plan: Plan, options: Json | None = None) -> 
     store = RunStore()
     run = open_run(store, name, kind, plan, options)
     if run.status != "done":
-        jobs.start(store, run)
+        execute_in_background(store, run)
     st.session_state[f"chosen.{_PAGE_OF_KIND[kind]}"] = run.id
     return run
 
@@ -92,7 +92,6 @@ def run_actions(run: Run) -> None:
         )
         sure = st.checkbox("Delete this run and its rows for good", key=f"sure.{run.id}")
         if st.button("Delete", disabled=not sure, icon=":material/delete:"):
-            jobs.cancel(store, run)
             delete_run(store, run)
             st.rerun()
 
@@ -100,12 +99,12 @@ def run_actions(run: Run) -> None:
 def watch(run: Run, draw: Callable[[Run], None]) -> None:
     """Draw the run's state and its results, and keep both current while it is being worked on."""
     store = RunStore()
-    was_active = jobs.find(store, run) is not None
+    was_active = run_job(store, run) is not None
 
     def refreshed(seconds: int, show: Callable[[Run], None]) -> None:
         @st.fragment(run_every=seconds if was_active else None)
         def part() -> None:
-            if was_active and not jobs.find(store, run):
+            if was_active and not run_job(store, run):
                 st.rerun()
             with errors_shown(st):
                 show(store.get(run.id))
@@ -124,22 +123,26 @@ def is_first_visit(page: str) -> bool:
     return is_first
 
 
+def job_progress(job: Job) -> None:
+    left = job.seconds_left
+    estimate = "Estimating the time" if left is None else f"About {_duration(left)} left"
+    st.progress(float(job.done), plain(f"{estimate}. {job.message}"))
+    if st.button("Cancel", key=f"cancel{id(job)}"):
+        job.cancel()
+        st.rerun()
+
+
 def _state(store: RunStore, run: Run) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        if job := jobs.find(store, run):
-            left = job.seconds_left
-            estimate = "Estimating the time" if left is None else f"About {_duration(left)} left"
-            st.progress(job.done, plain(f"{estimate}. {job.message}"))
-            if st.button("Cancel"):
-                jobs.cancel(store, run)
-                st.rerun()
+        if job := run_job(store, run):
+            job_progress(job)
         elif run.status != "done":
             if run.status == "failed":
                 st.error(plain(run.details["error"]), icon=":material/error:")
             else:
                 st.info("This run stopped before its end. What it measured is kept.")
             if st.button("Resume"):
-                jobs.start(store, run)
+                execute_in_background(store, run)
                 st.rerun()
     for note in run.details.get("notes", ()):
         st.info(plain(note))

@@ -13,6 +13,7 @@ from ...progress import Progress
 from ...storage.cache import cached
 
 BLOCK = 2048
+_GROUPS = 16
 
 
 def saliency(classifier: Classifier, images: Tensor) -> Tensor:
@@ -45,7 +46,8 @@ class PatchSampler:
     ) -> None:
         short = [max(0, patch - side) for side in views.shape[2:]]
         padding = (0, short[1], 0, short[0])
-        self._views = functional.pad(views, padding, "replicate")
+        padded = functional.pad(views, padding, "replicate")
+        self._views = torch.stack([padded, padded.flip(3)])
         self._mean, self._std = classifier.mean.cpu(), classifier.std.cpu()
         self._patch = patch
         maps = torch.ones_like(views[:, 0]) if maps is None else maps
@@ -63,20 +65,31 @@ class PatchSampler:
 
     def blocks(self, total: int, random: torch.Generator) -> Iterator[Tensor]:
         """`total` normalised patches or a few more, as [BLOCK, C*P*P] blocks on the device."""
-        windows = self._views.unfold(2, self._patch, 1).unfold(3, self._patch, 1)
+        patch, (_, count, channels, height, width) = self._patch, self._views.shape
+        # Each line of a patch is a run of memory, so a whole block is one gather.
+        runs = self._views.view(-1).unfold(0, patch, 1)
         for _ in range(0, total, BLOCK):
             image, top, left = self.positions(BLOCK, random)
-            patches = torch.cat(
-                [_augment(each, random) for each in windows[image, :, top, left].chunk(16)]
-            )
-            order = torch.randperm(BLOCK, generator=random)
-            normalised = patches.sub_(self._mean).div_(self._std).flatten(1)
-            yield normalised.index_select(0, order).to(device())
+            mirrored, colours = _variations(channels, random)
+            planes = ((mirrored * count + image) * channels)[:, None] + colours
+            left = left.where(mirrored == 0, width - patch - left)
+            starts = (planes * height + top[:, None]) * width + left[:, None]
+            starts = starts[torch.randperm(BLOCK, generator=random)]
+            lines = (starts[..., None] + width * torch.arange(patch)).flatten()
+            patches = runs.index_select(0, lines).view(BLOCK, channels, 1, -1)
+            yield patches.sub_(self._mean).div_(self._std).flatten(1).to(device())
 
 
-def _augment(patches: Tensor, random: torch.Generator) -> Tensor:
-    """Mirror the patches and swap their colours at random, so that a few photos go a long way."""
-    mirror, swap = (torch.rand(2, generator=random) < 0.5).tolist()
-    if swap:
-        patches = patches.index_select(1, torch.randperm(patches.shape[1], generator=random))
-    return patches.flip(3) if mirror else patches
+def _variations(channels: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Which patches of a block to mirror, and their order of colours: a few photos then go far."""
+    mirrored, colours = [], []
+    for _ in range(_GROUPS):
+        mirror, swap = (torch.rand(2, generator=random) < 0.5).tolist()
+        mirrored.append(int(mirror))
+        colours.append(
+            torch.randperm(channels, generator=random) if swap else torch.arange(channels)
+        )
+    size = BLOCK // _GROUPS
+    return torch.tensor(mirrored).repeat_interleave(size), torch.stack(colours).repeat_interleave(
+        size, 0
+    )

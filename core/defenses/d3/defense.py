@@ -1,6 +1,7 @@
 """D3: divide an image into patches, rebuild each from a few atoms, and average the overlaps."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,7 +111,7 @@ class D3(DefenseSettings):
     def recipe(self) -> Recipe:
         return Recipe(self.atoms, self.patch, self.diversity, self.saliency, self.keep_mean)
 
-    def build(self, sources: Sources) -> "D3Stage":
+    def build(self, sources: Sources, earlier: Sequence[Stage]) -> "D3Stage":
         return D3Stage(self, sources)
 
 
@@ -137,13 +138,15 @@ class D3Stage(Stage):
         values = len(grid) * channels * self.settings.patch**2
         require_memory(4 * 4 * values, f"D3 on a {width}×{height} image")
         # Random choices belong to one image; otherwise, take as many as make a full load.
-        load = (
-            1 if self.settings.randomized else max(1, (2**21 if images.is_cpu else 2**27) // values)
-        )
+        capacity = 2**21 if images.is_cpu else 2**27
+        load = 1 if self.settings.randomized else max(1, capacity // values)
         outputs, patches = [], []
         for start in range(0, count, load):
             normalised = grid.cut((images[start : start + load] - self._mean) / self._std)
-            rebuilt = self._rebuild(normalised.flatten(0, 2), call, start).view_as(normalised)
+            # A large image goes through in parts, each of which stays in the processor's cache.
+            parts = normalised.flatten(0, 2).tensor_split(max(1, normalised.numel() // capacity))
+            done = [self._rebuild(each, call, start, index) for index, each in enumerate(parts)]
+            rebuilt = (torch.cat(done) if len(done) > 1 else done[0]).view_as(normalised)
             outputs.append(grid.average(rebuilt) * self._std + self._mean)
             if call.keep_patches:
                 by_channel = rebuilt.unflatten(3, (channels, -1))
@@ -154,7 +157,7 @@ class D3Stage(Stage):
             torch.cat(outputs), [each for part in patches for each in part] or None
         )
 
-    def _rebuild(self, patches: Tensor, call: Call, first_image: int) -> Tensor:
+    def _rebuild(self, patches: Tensor, call: Call, first_image: int, part: int) -> Tensor:
         settings = self.settings
 
         def choose(number: int, residuals: Tensor) -> Choice:
@@ -163,7 +166,7 @@ class D3Stage(Stage):
             if settings.randomized:
                 return level.randomized(residuals, call.generators[first_image])
             # A level's choices do not depend on how many levels follow, so every κ shares them.
-            step = (self.key, settings.stride, settings.shared, first_image, number)
+            step = (self.key, settings.stride, settings.shared, first_image, part, number)
             return call.shared.once(step, lambda: level.best(residuals))
 
         def choose_with_gradient(number: int, residuals: Tensor) -> Choice:

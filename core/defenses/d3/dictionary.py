@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import torch
 from torch import Tensor
@@ -45,7 +46,7 @@ class Recipe:
 class Learner:
     def __init__(self, recipe: Recipe, sources: Sources) -> None:
         self.recipe, self.sources = recipe, sources
-        classifier = sources.classifier
+        classifier = sources.original
         looks_with = classifier.key if recipe.saliency else None
         self.key = digest(recipe, sources.training.key, looks_with, classifier.mean, classifier.std)
 
@@ -58,12 +59,20 @@ class Learner:
 
     def _load(self, earlier: Sequence[AtomSearch], progress: Progress) -> AtomSearch:
         learn = functools.partial(self._learn, earlier, progress)
-        entry = cached("dictionaries", (self.key, len(earlier)), learn, progress)
-        return AtomSearch(entry["atoms"].to(device()), entry["basis"].to(device()))
+        entry = cached("dictionaries", (self.key, len(earlier)), learn, progress, self._about())
+        return AtomSearch(entry["atoms"].to(device()), entry["basis"].to(device()), len(earlier))
+
+    def _about(self) -> str:
+        values = ",".join(f"{key}={value}".lower() for key, value in vars(self.recipe).items())
+        source = PurePath(self.sources.training.images.source).name
+        return (
+            f"d3:{values} for {self.sources.original.name}, "
+            f"from {source} with seed {self.sources.seed}"
+        )
 
     @functools.cached_property
     def sampler(self) -> PatchSampler:
-        classifier, training = self.sources.classifier, self.sources.training
+        classifier, training = self.sources.original, self.sources.training
         maps = None
         if self.recipe.saliency:
             maps = training_saliency(classifier, training, self.sources.progress)
@@ -76,7 +85,7 @@ class Learner:
     def patches(self, level: int) -> Iterator[Tensor]:
         """The blocks of patches that the level (from 0) draws its candidates from."""
         random = generator(self.sources.seed, "candidates", level)
-        channels = self.sources.classifier.framing.shape[0]
+        channels = self.sources.original.framing.shape[0]
         for block in self.sampler.blocks(self.candidate_limit, random):
             yield block - channel_means(block, channels) if self.recipe.keep_mean else block
 

@@ -1,5 +1,7 @@
 """Finding each residual's best atom in one level's dictionary."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -9,7 +11,11 @@ from .screening import Screen, leading_basis, screening_dtype
 
 _FEWEST_TO_SCREEN = 1200
 _PARTS = 5
-_LIKELY_COSINE = 0.27  # Loses the best atom for about 3 residuals in 10,000.
+
+
+def _likely_cosine(atoms: int, level: int) -> float:
+    """Loses the best atom for about 4 residuals in 10,000. More atoms and late levels need more."""
+    return 0.27 + 0.09 * math.log2(max(1, atoms / 10_000)) + 0.03 * max(0, level - 3)
 
 
 def screening_basis(atoms: Tensor) -> Tensor:
@@ -20,8 +26,8 @@ def screening_basis(atoms: Tensor) -> Tensor:
 class AtomSearch:
     """The atom with the largest absolute inner product: shortlisted cheaply, decided in float32."""
 
-    def __init__(self, atoms: Tensor, basis: Tensor) -> None:
-        self.atoms = atoms
+    def __init__(self, atoms: Tensor, basis: Tensor, level: int = 0) -> None:
+        self.atoms, self._cosine = atoms, _likely_cosine(len(atoms), level)
         self._screen = None
         if len(basis) and not atoms.is_mps:  # MPS has no sampled product.
             self._screen = Screen.of(atoms, basis, screening_dtype(atoms.device))
@@ -58,7 +64,7 @@ class AtomSearch:
         residuals: Tensor,
         allowed: Tensor | None,
         second: Tensor | None,
-        cosine: float = _LIKELY_COSINE,
+        cosine: float | None = None,
     ) -> Choice:
         """The best of the `allowed` atoms, or the runner-up for the rows marked `second`."""
         screen = self._screen
@@ -66,7 +72,7 @@ class AtomSearch:
             screen = screen.among(allowed)
         if not screen or len(screen.codes) < _FEWEST_TO_SCREEN:
             return self._dense(residuals, allowed, second)
-        shortlist = screen.shortlist(residuals, 1 if second is None else 2, cosine)
+        shortlist = screen.shortlist(residuals, 1 if second is None else 2, cosine or self._cosine)
         index, coefficient = self._rescore(residuals, shortlist.rows, shortlist.atoms, second)
         if len(rows := shortlist.undecided):
             index[rows], coefficient[rows] = self._dense(

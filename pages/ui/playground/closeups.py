@@ -86,8 +86,7 @@ def _zoom(images: tuple[Tensor, ...]) -> None:
     )
     top, left = max(0, height - side) * y // 100, max(0, width - side) * x // 100
     titles = ("Clean", "Attacked", "Clean, defended", "Attacked, defended")
-    with st.container(key="zoomed"):
-        for column, title, image in zip(st.columns(4), titles, images, strict=True):
-            with column:
-                show_image(image[:, top : top + side, left : left + side], f"Zoom: {title}")
-                st.caption(f"**{title}**")
+    for column, title, image in zip(st.columns(4), titles, images, strict=True):
+        with column:
+            show_image(image[:, top : top + side, left : left + side], f"Zoom: {title}")
+            st.caption(f"**{title}**")

@@ -1,18 +1,23 @@
 """Pictures, and the classifier's answers under them."""
 
+import contextlib
 from html import escape
 
 import streamlit as st
 from torch import Tensor
 
 from core.data.images import to_png
+from core.digest import digest
 from core.evaluation.trial import View
 from core.models.classes import Classes
 
 
-def show_image(image: Tensor, alt: str, caption: str | None = None) -> None:
-    # Streamlit would otherwise re-encode the picture as JPEG, and most of an attack would be lost.
-    st.image(to_png(image), caption, width="stretch", output_format="PNG", alt=alt)
+def show_image(image: Tensor, alt: str) -> None:
+    """Always as PNG: Streamlit's default, JPEG, would lose most of an attack."""
+    # The browser would blur an image this small; the style sheet shows its pixels instead.
+    is_small = max(image.shape[1:]) < 100
+    with st.container(key=f"pixels-{digest(alt)}") if is_small else contextlib.nullcontext():
+        st.image(to_png(image), width="stretch", output_format="PNG", alt=alt)
 
 
 def image_panel(

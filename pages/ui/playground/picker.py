@@ -13,7 +13,8 @@ from core import InputError
 from core.data.builtin import gallery
 from core.data.images import decode
 from core.digest import digest
-from core.models.classes import IMAGENET, imagenet_classes
+from core.models.classes import Classes, imagenet_classes
+from core.models.tasks import TASKS
 
 from ..changes import Change
 from ..text import plain
@@ -31,7 +32,8 @@ class Picture:
     thumbnail: str  # A data URL.
     label: int | None = None
     task: str = ""  # The task, or the model, whose classes `label` counts.
-    train_data: str | None = None  # What defenses learned from, in the run that it came from.
+    train_data: str | None = None  # What defenses learned from, in the run it came from,
+    among: tuple[int, ...] = ()  # and the classes that the model was restricted to.
 
 
 def make_picture(name: str, content: bytes, label: int | None = None, task: str = "") -> Picture:
@@ -43,19 +45,22 @@ def make_picture(name: str, content: bytes, label: int | None = None, task: str 
 
 
 @functools.cache
-def _gallery() -> list[Picture]:
+def _gallery(task: str) -> list[Picture]:
+    images = gallery(task)
+    classes = TASKS[task].classes if task in TASKS else imagenet_classes()
     pictures = []
-    for number, sample in enumerate(gallery().samples, start=1):
+    for number, sample in enumerate(images.samples, start=1):
         label = int(sample.label or 0)
-        name = f"{number} {imagenet_classes().name(label)}"
-        pictures.append(make_picture(name, sample.read(), label, IMAGENET))
+        name = f"{number} {classes.name(label)}"
+        pictures.append(make_picture(name, sample.read(), label, images.task))
     return pictures
 
 
-def picture_change(picture: Picture) -> Change:
+def picture_change(picture: Picture, task: str) -> Change:
     """Choose `picture`: by a link that can be shared, if it is one of the gallery's."""
-    for known in _gallery():
-        if (known.key, known.label, None) == (picture.key, picture.label, picture.train_data):
+    is_plain = not (picture.train_data or picture.among)
+    for known in _gallery(task):
+        if (known.key, known.label) == (picture.key, picture.label) and is_plain:
             st.session_state["source"] = "Gallery"
             return {"photo": (known.name, known.name)}
     _add_upload(picture)
@@ -86,7 +91,7 @@ def _take_uploads(key: str) -> None:
     st.session_state["upload_errors"] = errors
 
 
-def picture_picker() -> Picture:
+def picture_picker(classes: Classes) -> Picture:
     uploads: dict[str, Picture] = st.session_state.get("uploads", {})
     with st.container(horizontal=True, vertical_alignment="center", key="picker"):
         if uploads:
@@ -101,7 +106,7 @@ def picture_picker() -> Picture:
         if uploads and st.session_state["source"] == "Your images":
             picture = _strip(uploads, key="upload", persist_state="session")
         else:
-            pictures = {picture.name: picture for picture in _gallery()}
+            pictures = {picture.name: picture for picture in _gallery(classes.task)}
             picture = _strip(pictures, index=OPENING_PHOTO, key="photo", bind="query-params")
         key = f"files{st.session_state.get('uploader', 0)}"
         st.file_uploader(

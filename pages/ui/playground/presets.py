@@ -3,10 +3,11 @@
 import streamlit as st
 
 from core.attacks import parse_attack
-from core.defenses import parse_defense
-from core.pixels import Shape
+from core.defenses import Chain, chain_spec, parse_defense
+from core.models.classifier import Classifier
 
 from ..changes import attack_change, defense_change, request_change
+from ..text import plain
 
 _DEFENSES = {
     "D3, most defensive: κ 4, η 10,000": "d3:sparsity=4,atoms=10000,patch=16",
@@ -14,6 +15,7 @@ _DEFENSES = {
     "D3, most accurate: κ 5, η 40,000": "d3:sparsity=5,atoms=40000,patch=16",
     "D3, randomised for the white box": "d3:sparsity=4,atoms=10000,patch=16,randomized=true",
     "CP at 40% rank": "cp",
+    "CP, then the autoencoder": "cp+autoencoder",
     "Tucker at 40% rank": "tucker",
 }
 _ATTACKS = {
@@ -24,7 +26,9 @@ _ATTACKS = {
 }
 
 
-def preset_menu(shape: Shape) -> None:
+def preset_menu(classifier: Classifier) -> None:
+    shape = classifier.framing.shape
+
     def apply() -> None:
         chosen = st.session_state["preset"]
         if chosen in _DEFENSES:
@@ -40,3 +44,15 @@ def preset_menu(shape: Shape) -> None:
         icon=":material/article:",
         width="stretch",
     )
+
+
+def tuned_defense_button(classifier: Classifier, chain: Chain) -> None:
+    """Offer the defense that the classifier was fine-tuned on, if it is not the one in use."""
+    if classifier.history.defense and (tuned := parse_defense(classifier.history.defense)) != chain:
+        st.button(
+            "Use the defense it was tuned on",
+            help=plain(chain_spec(tuned, classifier.framing.shape)),
+            on_click=request_change,
+            args=(defense_change(tuned),),
+            width="stretch",
+        )

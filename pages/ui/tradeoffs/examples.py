@@ -7,6 +7,7 @@ import streamlit as st
 
 from core import InputError
 from core.attacks import parse_attack
+from core.data.builtin import for_task
 from core.data.opening import open_set
 from core.data.sets import Sample
 from core.defenses import parse_defense
@@ -43,7 +44,10 @@ def examples(run: Run, case: pd.Series) -> None:
     )
     samples = _sets.get(
         (run.id, run.created),
-        lambda: {each.name: each for each in open_set(run.plan["data"]).samples},
+        lambda: {
+            each.name: each
+            for each in for_task(open_set(run.plan["data"]), run.details.get("task", "")).samples
+        },
     )
     st.caption("Click an image to open it in the playground with these settings.")
     for title, (meaning, group) in outcomes(rows).items():
@@ -76,15 +80,20 @@ def open_in_playground(run: Run, row: pd.Series, picture: Picture) -> None:
     plan = run.plan
     label = int(row["label"]) if row["score"] == "accuracy" else None
     picture = dataclasses.replace(
-        picture, label=label, task=plan["model"], train_data=plan["train_data"]
+        picture,
+        label=label,
+        task=plan["model"],
+        train_data=plan["train_data"],
+        among=tuple(run.details.get("among", ())),
     )
 
+    classes = as_classifier(plan["model"]).classes
     tolerance = min(32, max(1, round(255 * plan["tolerance"])))
     plain_values = {"model": plan["model"], "seed": plan["seed"], "tolerance": tolerance}
     request_change(
-        attack_change(parse_attack(row["attack_settings"]), as_classifier(plan["model"]).classes)
+        attack_change(parse_attack(row["attack_settings"]), classes)
         | defense_change(parse_defense(row["defense_settings"]))
-        | picture_change(picture)
+        | picture_change(picture, classes.task)
         | threat_change(row["threat"])
         | {key: (value, str(value)) for key, value in plain_values.items()}
     )

@@ -8,7 +8,7 @@ import streamlit as st
 from core import InputError
 from core.attacks import ATTACKS
 from core.attacks.threats import THREAT_TITLES
-from core.defenses import known_defenses
+from core.defenses import known_defenses, leading_defenses
 from core.evaluation.plan import Plan
 from core.models.classifier import Classifier
 from core.pixels import PHOTO, Shape
@@ -74,7 +74,8 @@ def _spec_control(
 
 def _sweep_form(classifier: Classifier) -> tuple[dict[str, Any], list[Axis]]:
     shape = classifier.framing.shape
-    names = [name for name in known_defenses() if name != "none"]
+    names = [name for name in leading_defenses() if name != "none"]
+    names += ["cp+autoencoder", "tucker+autoencoder"]
     defenses = _spec_control("Defenses", "defenses", names, _DEFENSES, "d3:patch=8+jpeg")
     names = [name for name in ATTACKS if name != "none"] + _PAPER_ATTACKS
     attacks = _spec_control("Attacks", "attacks", names, _ATTACKS, "pgd:linf=8/255,steps=20")
@@ -112,7 +113,7 @@ def _sweep_form(classifier: Classifier) -> tuple[dict[str, Any], list[Axis]]:
 
 
 def _axis_controls(available: dict[Axis, Parameter]) -> dict[Axis, list[float]]:
-    every = axes_of("defense", list(known_defenses()), PHOTO) | axes_of(
+    every = axes_of("defense", [f"none+{name}" for name in known_defenses()], PHOTO) | axes_of(
         "attack", list(ATTACKS), PHOTO
     )
     by_title = {axis.title: axis for axis in every}
@@ -184,7 +185,7 @@ def _search_form(classifier: Classifier) -> dict[str, Any]:
         "Time budget (minutes)", (1, 2, 5, 10, 30, 60, 240), 2, key="minutes", **LINKED
     )
     attack, threat = attack_controls(classifier), threat_control()
-    defenses = {name: kind.title for name, kind in known_defenses().items() if name != "none"}
+    defenses = {name: kind.title for name, kind in leading_defenses().items() if name != "none"}
     chosen = st.multiselect(
         "Defenses to search",
         list(defenses),

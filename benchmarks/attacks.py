@@ -1,0 +1,55 @@
+"""PGD, DeepFool and C&W against Foolbox on the stock timm model, with the same settings."""
+
+import timm
+
+import core
+from core.attacks import parse_attack
+from core.attacks.foolbox_bridge import foolbox
+from core.attacks.threats import Attacker
+from core.defenses.base import Sources
+from core.device import device
+from core.pixels import l2_norms, round_to_8_bits
+from core.progress import silent
+
+from .peers import MEAN, STD
+from .timing import photos, report, timed
+
+# Foolbox's early stop for C&W is off, as ours is: it saves time, but leaves larger perturbations.
+ATTACKS = {
+    "pgd": (foolbox.attacks.LinfPGD(rel_stepsize=0.25, steps=10), 4 / 255),
+    "deepfool": (foolbox.attacks.L2DeepFoolAttack(), None),
+    "cw": (
+        foolbox.attacks.L2CarliniWagnerAttack(2, 50, 0.002, initial_const=0.2, abort_early=False),
+        None,
+    ),
+}
+
+
+def outcome(classifier, images, labels, attacked):
+    fooled = classifier.probabilities(attacked).argmax(1) != labels
+    size = l2_norms(attacked - images)[fooled].mean()
+    return f"{int(fooled.sum())} of {len(images)} at L2 {size:.2f}"
+
+
+def run(data):
+    stock = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
+    normalising = {"mean": MEAN.flatten(), "std": STD.flatten(), "axis": -3}
+    model = foolbox.PyTorchModel(stock, (0, 1), device(), normalising)
+    sources, none = Sources(), core.build_defense("none")
+    images, labels = photos(data, 4)
+    for spec, (attack, budget) in ATTACKS.items():
+        attacker = Attacker(parse_attack(spec), "grey", sources)
+        for count in (1, 4):
+            batch = images[:count], labels[:count]
+            # Both compile their kernels for this batch before the clock starts.
+            for network in (model, sources.classifier.answer):
+                network(batch[0].clone().requires_grad_()).sum().backward()
+            ours, found = timed(attacker.run, *batch, none, silent)
+            theirs, (_, floats, _) = timed(
+                lambda a=attack, b=batch, e=budget: a(model, *b, epsilons=e)
+            )
+            results = (found.images, floats.detach(), round_to_8_bits(floats))
+            condition = "Fooled: ours {}; theirs {}, or {} once saved".format(
+                *(outcome(sources.classifier, *batch, each) for each in results)
+            )
+            report(f"{spec} on {count}", ours, "Foolbox", theirs, condition)

@@ -1,0 +1,76 @@
+"""The user's trained models as classifiers."""
+
+import re
+
+import timm
+from torch import nn
+
+from ..errors import InputError
+from ..progress import Progress, silent
+from ..storage import trained
+from .classifier import Classifier, History
+from .pretrained import pretrained_network, timm_task
+from .speed import speed_up
+from .tasks import CIFAR_BACKBONE, TASKS, Task, cifar_network, digits_network
+
+
+def task_of(about: trained.Record) -> Task:
+    return TASKS[about.task] if about.task in TASKS else timm_task(about.architecture)
+
+
+def trainable_network(name: str, progress: Progress) -> nn.Module:
+    """The network of a timm or trained model as it is stored, with nothing folded or frozen."""
+    if not trained.exists(name):
+        return pretrained_network(name, progress)
+    about = trained.record(name)
+    try:
+        if about.architecture == "digits":
+            network: nn.Module = digits_network()
+        elif about.architecture == "cifar":
+            network = cifar_network(timm.create_model(CIFAR_BACKBONE, num_classes=10))
+        else:
+            timm_task(about.architecture)  # Refuses any name that timm does not list.
+            network = timm.create_model(about.architecture)
+        stored = trained.tensors(name)
+        if stored["fingerprints"].shape[1:] != (256 * task_of(about).framing.shape[0],):
+            raise KeyError("fingerprints")
+        network.load_state_dict({key: stored[f"weights/{key}"] for key in network.state_dict()})
+    except (KeyError, RuntimeError) as error:
+        raise InputError(
+            f"The weights of {name} do not fit a {about.architecture} network."
+        ) from error
+    return network.eval()
+
+
+def load_named(name: str, progress: Progress) -> Classifier:
+    """A trained model if there is one of that name, else a pretrained timm model."""
+    network, history = speed_up(trainable_network(name, progress)), History()
+    if trained.exists(name):
+        about, stored = trained.record(name), trained.tensors(name)
+        task = task_of(about)
+        history = History(
+            about.base, about.defense, stored["fingerprints"].float() / 255, stored.get("examples")
+        )
+    else:
+        task = timm_task(name)
+    return Classifier(network, name=name, history=history, **vars(task))
+
+
+def check_model_name(name: str) -> None:
+    trained.check_new_name(name)
+    if name in timm.list_pretrained() or name in timm.list_models():
+        raise InputError(f"{name} is the name of a timm model. Choose another.")
+
+
+def import_model(file_name: str, content: bytes) -> str:
+    """Keep an exported model under its file's name, if it loads. Returns that name."""
+    stem = file_name.lower().removesuffix(trained.SUFFIX)
+    name = re.sub(r"[^a-z0-9._]+", "-", stem).strip("-._") or "imported"
+    check_model_name(name)
+    trained.add(name, content)
+    try:
+        load_named(name, silent)
+    except BaseException:
+        trained.delete(name, even_if_needed=True)
+        raise
+    return name

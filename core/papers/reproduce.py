@@ -1,0 +1,109 @@
+"""Running a published table's protocol. Each row is a saved run, which can be resumed."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import PurePath
+
+import torch
+
+from ..errors import InputError
+from ..evaluation.plan import Plan
+from ..evaluation.summary import summarize
+from ..models.tasks import TASKS
+from ..progress import Progress, part, silent
+from ..storage import trained
+from ..storage.runs import RunStore
+from ..studies.running import execute, open_run, saved_rows
+from ..training.finetuning import finetune
+from ..training.tasks import train
+from .measured import Measurement, measurements
+from .published import Cell, Table, find_table
+
+Source = str | os.PathLike[str] | None
+
+
+@torch.inference_mode(False)
+def reproduce(
+    table: str,
+    data: Source = None,
+    train_data: Source = None,
+    *,
+    model: str | None = None,
+    rows: Sequence[str | int] = (),
+    columns: Sequence[str] = (),
+    limit: int = 100,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> list[Measurement]:
+    """Measure a table's cells, first training or fine-tuning on `train_data` what they need.
+
+    `rows` are titles or numbers from 1. Without data, the task's standard set is downloaded.
+    """
+    Plan(limit=limit, seed=seed)  # A mistake should not have to wait for the training.
+    found, store = find_table(table), RunStore()
+    chosen = _chosen_cells(found, rows, columns)
+    if (data or train_data or model) and len({cells[0].task for cells in chosen}) > 1:
+        raise InputError(f"The rows of {table} need different images. Choose one row at a time.")
+    results = []
+    for index, cells in enumerate(chosen):
+        first, share = cells[0], part(progress, index, len(chosen))
+        standard = first.task if first.task in TASKS else "imagenette"
+        plan = Plan(
+            data or standard,
+            _prepared_model(first, model, train_data or f"{standard}-train", seed, share),
+            tuple(cell.attack for cell in cells),
+            tuple(cell.defense for cell in cells),
+            (first.threat,),
+            limit,
+            seed,
+            classes=first.classes,
+        )
+        flags = {"row": [list(found.rows).index(first.row) + 1], "column": columns}
+        flags |= {"data": _name(data), "train-data": _name(train_data)}
+        flags |= {"model": [model] if model else [], "limit": [limit], "seed": [seed]}
+        words = [word for key, given in flags.items() if given for word in (f"--{key}", *given)]
+        command = shlex.join(["defenselab", "reproduce", table, *map(str, words)])
+        options = {"table": table, "row": first.row, "command": command}
+        run = open_run(store, f"{found.paper}, {found.title}: {first.row}", "sweep", plan, options)
+        execute(store, run, share)
+        results += measurements(run, summarize(saved_rows(store, run)))
+    return results
+
+
+def _name(source: Source) -> list[str]:
+    """The command is meant to be shared, so it leaves the user's folders out."""
+    return [PurePath(source).name] if source else []
+
+
+def _chosen_cells(
+    table: Table, rows: Sequence[str | int], columns: Sequence[str]
+) -> list[list[Cell]]:
+    titles = {str(number): title for number, title in enumerate(table.rows, start=1)}
+    wanted = [titles.get(str(row), str(row)) for row in rows] or table.runnable_rows
+    if unknown := [row for row in wanted if row not in table.runnable_rows]:
+        options = [f"{n} ({title})" for n, title in titles.items() if title in table.runnable_rows]
+        raise InputError(f"{table.id} cannot run '{unknown[0]}'. Choose from {'; '.join(options)}.")
+    known = {title.casefold(): title for title in table.columns}
+    if unknown := [column for column in columns if column.casefold() not in known]:
+        raise InputError(
+            f"{table.id} has no column '{unknown[0]}'. Choose from {', '.join(table.columns)}."
+        )
+    kept = [known[column.casefold()] for column in columns] or table.columns
+    return [[cell for cell in table.rows[row] if cell.column in kept] for row in wanted]
+
+
+def _prepared_model(
+    cell: Cell,
+    chosen: str | None,
+    train_data: str | os.PathLike[str],
+    seed: int,
+    progress: Progress,
+) -> str:
+    name = chosen or (cell.task if cell.task in TASKS else cell.model)
+    if name in TASKS and not trained.exists(name):
+        train(name, train_data, seed=seed, progress=progress)
+    is_tuned = trained.exists(name) and trained.record(name).base
+    if cell.finetune and not is_tuned:
+        return finetune(train_data, name, cell.defense, seed=seed, progress=progress)
+    return name

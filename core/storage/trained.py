@@ -1,0 +1,129 @@
+"""Trained classifiers: one safetensors file each in the user's data folder, never evicted."""
+
+import contextlib
+import json
+import re
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import safetensors.torch
+from torch import Tensor
+
+from ..errors import InputError
+from .folders import data_folder
+
+FORMAT_VERSION = 1
+SUFFIX = ".safetensors"
+_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a trained model is, and where it came from."""
+
+    architecture: str  # `digits`, `cifar`, or a timm name.
+    task: str  # `mnist` or `cifar10`; empty for a timm model's own classes.
+    base: str  # The model that it was fine-tuned from, if any.
+    defense: str  # The full spec that it was fine-tuned on, if any.
+    data: str  # The name of its training set.
+    images: int
+    seed: int
+    method: str
+    created: str
+
+
+def _path(name: str) -> Path:
+    return data_folder() / "models" / f"{name}{SUFFIX}"
+
+
+def exists(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and _path(name).is_file()
+
+
+def revision(name: str) -> int:
+    """Changes when the model of that name is replaced. 0 if there is none."""
+    return _path(name).stat().st_mtime_ns if exists(name) else 0
+
+
+def names() -> list[str]:
+    found = (path.name.removesuffix(SUFFIX) for path in _path("").parent.glob(f"*{SUFFIX}"))
+    return sorted(filter(exists, found))
+
+
+def check_new_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise InputError(
+            f"'{name}' cannot name a model: use up to 100 of a-z, 0-9, '.', '_' and '-'."
+        )
+    if re.fullmatch("[0-9a-f]{32}", name):
+        raise InputError(f"{name} looks like a cache entry. Choose another name.")
+    if exists(name):
+        raise InputError(
+            f"There is already a model named {name}. Delete it, or choose another name."
+        )
+
+
+def _record(path: Path, shown_as: str) -> Record:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            fields = json.loads(file.metadata()["defenselab"])
+        version = fields.pop("format")
+        if version <= FORMAT_VERSION:
+            return Record(**fields)
+    except (
+        OSError,
+        safetensors.SafetensorError,
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+    ) as error:
+        raise InputError(f"{shown_as}: is damaged, or is not a DefenseLab model.") from error
+    raise InputError(f"{shown_as}: was saved by a newer DefenseLab. Upgrade to open it.")
+
+
+def record(name: str) -> Record:
+    return _record(_path(name), str(_path(name)))
+
+
+def tensors(name: str) -> dict[str, Tensor]:
+    """`weights/...`, its training images' `fingerprints`, and perhaps some `examples`."""
+    return safetensors.torch.load_file(_path(name), backend="pread")
+
+
+def export(name: str) -> bytes:
+    return _path(name).read_bytes()
+
+
+def save(name: str, about: Record, values: dict[str, Tensor]) -> None:
+    metadata = {"defenselab": json.dumps({"format": FORMAT_VERSION, **asdict(about)})}
+    on_cpu = {key: value.detach().cpu().contiguous() for key, value in values.items()}
+    add(name, safetensors.torch.save(on_cpu, metadata))
+
+
+def add(name: str, content: bytes) -> None:
+    """Keep an exported file under a new name."""
+    check_new_name(name)
+    path = _path(name)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            unfinished = Path(scratch, path.name)
+            unfinished.write_bytes(content)
+            _record(unfinished, name)
+            unfinished.replace(path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror}).") from error
+
+
+def delete(name: str, even_if_needed: bool = False) -> None:
+    """A model that others were fine-tuned from stays, since their defenses learn from it."""
+    tuned = []
+    for other in names():
+        with contextlib.suppress(InputError):
+            tuned += [other] * (record(other).base == name)
+    if tuned and not even_if_needed:
+        raise InputError(f"{tuned[0]} was fine-tuned from {name}, and needs it. Delete that first.")
+    if exists(name):
+        _path(name).unlink()

@@ -1,0 +1,1 @@
+"""Training networks: the small tasks' classifiers, and fine-tuning on defended images."""

@@ -1,0 +1,97 @@
+"""A seeded sample of a set, held in memory as 8-bit pixels to be trained on."""
+
+import logging
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import PurePath
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..data.images import decode
+from ..data.sets import ImageSet
+from ..data.training import fingerprints, random_crop
+from ..device import device
+from ..digest import digest, generator
+from ..errors import InputError
+from ..evaluation.stream import ImageStream
+from ..models.classifier import Classifier
+from ..pixels import from_bytes, to_bytes
+from ..progress import Progress
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`images` may hold several views of each file. `fingerprints` has a row for each file."""
+
+    images: Tensor
+    labels: Tensor | None
+    fingerprints: Tensor
+
+    @property
+    def key(self) -> str:
+        return digest(self.images, self.labels)
+
+    def batch(self, rows: Tensor) -> Tensor:
+        return from_bytes(self.images[rows]).to(device())
+
+
+def read_examples(
+    images: ImageSet,
+    classifier: Classifier,
+    *,
+    limit: int,
+    seed: int,
+    progress: Progress,
+    ignore_labels: bool = False,
+    at_least: int = 0,
+) -> Examples:
+    """Up to `limit` files, and then up to four random crops of each until there are `at_least`."""
+    stream = ImageStream(images, classifier, [], seed=seed, ignore_labels=ignore_labels)
+    expected, by_name = (
+        min(limit, len(images.samples)),
+        {each.name: each for each in images.samples},
+    )
+    crops, random = min(4, max(0, at_least // expected - 1)), generator(seed, "examples")
+    views, labels, prints = [], [], []
+    for chunk in stream.chunks(limit):
+        progress(len(labels) / (expected * (1 + crops)), "Reading the training images")
+        whole = chunk.batch.images.cpu()
+        prints.append(to_bytes(fingerprints(whole)))
+        for image, name, label in zip(
+            whole, chunk.names, chunk.given_labels or [0] * len(whole), strict=True
+        ):
+            views.append(to_bytes(image))
+            if crops:
+                picture = decode(name, by_name[name].read(), 4 * max(image.shape))
+                views += [
+                    to_bytes(random_crop(picture, classifier.framing, random)) for _ in range(crops)
+                ]
+            labels += [label] * (1 + crops)
+    known = torch.tensor(labels) if stream.labelled else None
+    for reason in stream.left_out.values():
+        _log.warning("Left out %s", reason)
+    return Examples(torch.stack(views), known, torch.cat(prints))
+
+
+def stored_weights(network: nn.Module) -> dict[str, Tensor]:
+    return {f"weights/{name}": value for name, value in network.state_dict().items()}
+
+
+def provenance(images: ImageSet, examples: Examples, seed: int) -> dict[str, Any]:
+    """Only the set's name is kept: an exported model should not give away the user's folders."""
+    created = datetime.now(UTC).isoformat(timespec="seconds")
+    return {
+        "data": PurePath(images.source).name,
+        "images": len(examples.fingerprints),
+        "seed": seed,
+        "created": created,
+    }
+
+
+def check_count(what: str, value: int | None) -> None:
+    if value is not None and not (isinstance(value, int) and 1 <= value <= 10**6):
+        raise InputError(f"{what} must be a whole number from 1 to 1,000,000, not {value}.")

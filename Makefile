@@ -6,8 +6,10 @@ BIN := .venv/bin
 run: .venv/.runtime
 	$(BIN)/streamlit run app.py $(ARGS)
 
+# Once on each device that the machine has.
 test: .venv/.development
-	$(BIN)/pytest $(ARGS)
+	devices=$$($(BIN)/python -m tests.devices) && for device in $$devices; do \
+	  DEFENSELAB_DEVICE=$$device $(BIN)/pytest $(ARGS) || exit; done
 
 lint: .venv/.development
 	$(BIN)/ruff check .
@@ -15,7 +17,7 @@ lint: .venv/.development
 	$(BIN)/mypy
 
 # OpenBLAS must be left to pick its own kernel, or the NumPy baselines are slower than they could be.
-bench: .venv/.benchmarks
+bench: .venv/.development
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/python:
@@ -26,9 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.development: requirements-dev.txt .venv/.runtime
-	$(BIN)/pip install -r $<
-	touch $@
-
-.venv/.benchmarks: benchmarks/requirements.txt .venv/.development
 	$(BIN)/pip install -r $<
 	touch $@

@@ -12,7 +12,7 @@ from .errors import InputError
 if TYPE_CHECKING:
     from .data.images import save_image
     from .data.loading import load_image
-    from .defenses import build_defense
+    from .defenses import build_defense, register_defense
     from .evaluation.api import evaluate
     from .evaluation.summary import summarize
     from .models.loading import load_classifier
@@ -35,6 +35,7 @@ _HOMES = {
     "audit": "studies.audit",
     "search": "studies.search",
     "build_defense": "defenses",
+    "register_defense": "defenses",
     "evaluate": "evaluation.api",
     "summarize": "evaluation.summary",
     "load_classifier": "models.loading",
@@ -51,6 +52,7 @@ __all__ = [
     "finetune",
     "load_classifier",
     "load_image",
+    "register_defense",
     "reproduce",
     "save_image",
     "search",

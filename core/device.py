@@ -8,7 +8,9 @@ import platform
 import psutil
 import torch
 
-from .errors import InputError
+from .errors import InputError, RefusedError
+
+_largest_batches: dict[tuple[int, ...], int] = {}
 
 
 @functools.cache
@@ -43,7 +45,7 @@ def _keep_freed_memory() -> None:
 def has_fast_bfloat16() -> bool:
     if device().type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device().type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device().type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def training_precision() -> torch.autocast:
@@ -54,19 +56,26 @@ def training_precision() -> torch.autocast:
 def device_name() -> str:
     if device().type == "cuda":
         return torch.cuda.get_device_name(device())
-    return "Apple GPU" if device().type == "mps" else f"CPU, {torch.get_num_threads()} threads"
+    threads = torch.get_num_threads()
+    return "Apple GPU" if device().type == "mps" else f"CPU, {threads} thread{'s' * (threads > 1)}"
 
 
 def batch_size(shape: tuple[int, ...]) -> int:
     """How many images of this shape to put through a classifier at once.
 
-    It depends on total memory, not free memory, so that a machine always cuts work the same way.
+    It depends on total memory, not free memory, so that a machine cuts work the same way each time.
     """
     photos = 4
     if device().type == "cuda":
         gigabytes = torch.cuda.get_device_properties(device()).total_memory >> 30
         photos = max(4, min(64, 2 * gigabytes))
-    return max(1, min(16 * photos, photos * 224**2 // (shape[-2] * shape[-1])))
+    fitting = min(16 * photos, photos * 224**2 // (shape[-2] * shape[-1]))
+    return max(1, min(fitting, _largest_batches.get(tuple(shape[-2:]), fitting)))
+
+
+def shrink_batches(shape: tuple[int, ...], size: int) -> None:
+    """After memory has run out: from now on, no more than `size` such images at once."""
+    _largest_batches[tuple(shape[-2:])] = size
 
 
 def require_memory(needed: int, purpose: str) -> None:
@@ -76,7 +85,7 @@ def require_memory(needed: int, purpose: str) -> None:
     else:
         total = psutil.virtual_memory().total
     if needed > 0.75 * total:
-        raise InputError(
+        raise RefusedError(
             f"{purpose} needs about {needed / 2**30:.1f} GB of memory, and this device can spare "
             f"{0.75 * total / 2**30:.1f} GB. Choose smaller settings or a smaller image."
         )

@@ -1,5 +1,20 @@
-"""The one error that users are meant to read."""
+"""The errors that users are meant to read."""
+
+import logging
+import os
 
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message says what, and what to do."""
+
+
+class RefusedError(InputError):
+    """A valid request that this machine cannot afford, or that its host does not allow."""
+
+
+def unexpected(error: Exception) -> str:
+    """One line on a fault that is not the user's. `DEFENSELAB_DEBUG` logs its traceback too."""
+    if os.environ.get("DEFENSELAB_DEBUG"):
+        logging.getLogger(__name__).error("Unexpected error", exc_info=error)
+    cause = " ".join(str(error).split())[:300]
+    return f"Unexpected error ({type(error).__name__}: {cause}). DEFENSELAB_DEBUG=1 logs more."

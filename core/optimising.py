@@ -69,8 +69,13 @@ def optimise(
         if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
             _save(network, optimiser, losses, key)
             saved_at = time.monotonic()
-    cache.discard("checkpoints", key)
+    _save(network, optimiser, losses, key)
     return losses
+
+
+def forget_checkpoint(key: str) -> None:
+    """Once the result is safely stored."""
+    cache.discard("checkpoints", key)
 
 
 def _save(network: nn.Module, optimiser: torch.optim.Adam, losses: list[float], key: str) -> None:

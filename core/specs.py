@@ -141,6 +141,14 @@ class Settings:
         defaults = {key: declared.default for key, declared in cls.parameters(shape).items()}
         return cls(**(defaults | values))
 
+    def check_stops(self, shape: Shape) -> None:
+        """Refuse a value that no slider offers, as a shared server does."""
+        for key, declared in self.parameters(shape).items():
+            if declared.stops and getattr(self, key) not in (declared.default, *declared.stops):
+                raise InputError(
+                    f"{self.name}: on this shared server, {key} must be one of its slider's stops."
+                )
+
     def changed(self, **values: Any) -> Self:
         return dataclasses.replace(self, **values)
 

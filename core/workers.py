@@ -1,7 +1,7 @@
 """Threads for work that someone is waiting for.
 
 Work is keyed, so two requests for the same thing share one computation, and it is dropped as soon
-as nobody wants it any more. Background work gives way to it.
+as nobody wants it any more. Background work, and work done ahead, give way to it.
 """
 
 import threading
@@ -9,8 +9,10 @@ import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from . import hosting
+from .errors import InputError
 from .progress import WAITING, Progress
 from .storage.memory import Recent
 
@@ -25,11 +27,18 @@ class CancelledError(BaseException):
     """Raised from a progress callback. Like KeyboardInterrupt, libraries must not swallow it."""
 
 
+class Obtain(Protocol):
+    """Gives the result that `key` stands for, by `compute` if need be."""
+
+    def __call__(self, key: Hashable, compute: Callable[[Progress], T]) -> T: ...
+
+
 @dataclass
 class _Task:
     future: Future[Any] = field(init=False)
     status: tuple[float, str] = (0, WAITING)
     asked_at: dict[Hashable, float] = field(default_factory=dict)
+    is_ahead: bool = False  # Nobody has asked for it yet.
 
 
 class Workers:
@@ -39,6 +48,8 @@ class Workers:
         self._tasks: dict[Hashable, _Task] = {}
         self._lock = threading.Lock()
         self._last_busy = 0.0
+        self._ahead = ThreadPoolExecutor(1, "defenselab-ahead")
+        self._latest_plan: object = None
 
     def result(
         self,
@@ -72,6 +83,28 @@ class Workers:
             for task in self._tasks.values():
                 task.asked_at.pop(owner, None)
 
+    def make_room(self) -> None:
+        """A page is being drawn, so all work that nobody waits for pauses for a moment."""
+        self._last_busy = time.monotonic()
+
+    def when_idle(self, plan: Callable[[Obtain], object]) -> None:
+        """Compute ahead what `plan` obtains. Any other request, or a newer plan, ends it."""
+
+        def obtain(key: Hashable, compute: Callable[[Progress], T]) -> T:
+            value: T | None = self.results.peek(key)
+            if value is not None:
+                return value
+            self.give_way()
+            with self._lock:
+                if self._tasks or self._latest_plan is not plan:
+                    raise CancelledError
+                task = self._start(key, compute, remember=True, is_ahead=True)
+            result: T = task.future.result()
+            return result
+
+        self._latest_plan = plan
+        self._ahead.submit(plan, obtain)
+
     def give_way(self) -> None:
         """Pause background work while anybody's request is being computed."""
         while time.monotonic() - self._last_busy < _RIGHT_OF_WAY_SECONDS:
@@ -84,16 +117,42 @@ class Workers:
             for task in self._tasks.values():
                 task.asked_at.pop(owner, None)
             if key not in self._tasks:
-                self._tasks[key] = task = _Task()
-                task.future = self._pool.submit(self._run, key, task, compute, remember)
-            self._tasks[key].asked_at[owner] = time.monotonic()
-            return self._tasks[key]
+                self._start(key, compute, remember)
+            task = self._tasks[key]
+            task.asked_at[owner], task.is_ahead = time.monotonic(), False
+            return task
+
+    def _start(
+        self,
+        key: Hashable,
+        compute: Callable[[Progress], Any],
+        remember: bool,
+        is_ahead: bool = False,
+    ) -> _Task:
+        self._tasks[key] = task = _Task(is_ahead=is_ahead)
+        task.future = self._pool.submit(self._run, key, task, compute, remember)
+        return task
 
     def _run(
         self, key: Hashable, task: _Task, compute: Callable[[Progress], T], remember: bool
     ) -> T:
+        limits, began = hosting.limits(), time.monotonic()
+
         def progress(done: float, message: str) -> None:
+            nonlocal began
+            while task.is_ahead:
+                if len(self._tasks) > 1:
+                    raise CancelledError
+                if time.monotonic() - self._last_busy > _RIGHT_OF_WAY_SECONDS:
+                    return
+                time.sleep(0.02)
             now = time.monotonic()
+            began = now if message == WAITING else began
+            if limits and now - began > limits.seconds:
+                raise InputError(
+                    f"That takes over the {limits.seconds} s that this shared server allows. "
+                    "Choose fewer steps or smaller settings."
+                )
             with self._lock:
                 if now - max(task.asked_at.values(), default=-1e9) > _PATIENCE_SECONDS:
                     raise CancelledError

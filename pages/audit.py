@@ -5,7 +5,7 @@ import streamlit as st
 from core.attacks.gradient import PGD
 from core.defenses import chain_spec
 from core.progress import silent
-from core.storage.runs import Run, RunStore
+from core.storage.runs import Run
 from core.studies.audit import SIZES, plan_audit, report
 from core.studies.running import saved_rows
 from pages.ui import router
@@ -14,13 +14,14 @@ from pages.ui.controls import budget_controls, defense_controls, model_control, 
 from pages.ui.data_controls import data_control, further_controls
 from pages.ui.runs import is_first_visit, run_actions, run_chooser, start_run, watch
 from pages.ui.text import errors_shown
+from pages.ui.visitor import run_store
 
 
 def render() -> None:
-    is_first = is_first_visit("audit") and all(run.kind != "audit" for run in RunStore().all())
+    is_first = is_first_visit("audit") and all(run.kind != "audit" for run in run_store().all())
     with st.sidebar:
         form(start_anyway=is_first)
-    runs = [run for run in RunStore().all() if run.kind == "audit"]
+    runs = [run for run in run_store().all() if run.kind == "audit"]
     if not runs:
         st.markdown("There are no saved audits. Choose a defense in the sidebar, and run one.")
         return
@@ -62,7 +63,7 @@ def form(start_anyway: bool) -> None:
 
 
 def findings(run: Run) -> None:
-    audit = report(saved_rows(RunStore(), run), run.details["options"]["roles"])
+    audit = report(saved_rows(run_store(), run), run.details["options"]["roles"])
     if audit:
         audit_report(audit, finished=run.status == "done")
     else:

@@ -4,11 +4,11 @@ from typing import Any
 
 import streamlit as st
 
+from core import hosting
 from core.papers.measured import Measurement, measurements, recorded, recorded_sets
 from core.papers.published import Table, tables
 from core.papers.reproduce import reproduce
 from core.progress import Progress
-from core.storage.runs import RunStore
 from core.studies.jobs import jobs
 from pages.ui import router
 from pages.ui.activity import activity
@@ -17,15 +17,17 @@ from pages.ui.data_controls import limit_control, source_control
 from pages.ui.paper_table import comparison, provenance
 from pages.ui.runs import summary_of
 from pages.ui.text import errors_shown, plain
+from pages.ui.visitor import run_store
 
 _JOB = "papers"
 
 
 def render() -> None:
     table = table_chooser()
-    with st.sidebar:
-        rerun_form(table)
-    activity(_JOB)
+    if not hosting.limits():
+        with st.sidebar:
+            rerun_form(table)
+        activity(_JOB)
     shipped = [each for each in recorded() if each.table == table.id]
     own = own_measurements(table)
     as_ratio = "accuracy" in {cells[0].measure for cells in table.rows.values()} and st.toggle(
@@ -59,7 +61,7 @@ def table_chooser() -> Table:
 
 def own_measurements(table: Table) -> list[Measurement]:
     """The newest for each cell."""
-    runs = [run for run in RunStore().all() if run.details["options"].get("table") == table.id]
+    runs = [run for run in run_store().all() if run.details["options"].get("table") == table.id]
     found = [each for run in reversed(runs) for each in measurements(run, summary_of(run))]
     return list({each.place: each for each in found}.values())
 

@@ -2,18 +2,18 @@
 
 import streamlit as st
 
-from core.storage.runs import RunStore
 from pages.ui import router
 from pages.ui.runs import is_first_visit, run_actions, run_chooser, run_title, watch
 from pages.ui.tradeoffs.forms import sidebar
 from pages.ui.tradeoffs.results import search_results, sweep_results
+from pages.ui.visitor import run_store
 
 
 def render() -> None:
-    is_first = is_first_visit("tradeoffs") and all(run.kind == "audit" for run in RunStore().all())
+    is_first = is_first_visit("tradeoffs") and all(run.kind == "audit" for run in run_store().all())
     with st.sidebar:
         sidebar(start_anyway=is_first)
-    runs = [run for run in RunStore().all() if run.kind != "audit"]
+    runs = [run for run in run_store().all() if run.kind != "audit"]
     if not runs:
         st.markdown("There are no saved runs. Set up a sweep in the sidebar, and run it.")
         return

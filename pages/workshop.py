@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from core import hosting
 from pages.ui import router
 from pages.ui.activity import activity
 from pages.ui.workshop import shelves
@@ -9,6 +10,9 @@ from pages.ui.workshop.forms import JOB, sidebar
 
 
 def render() -> None:
+    if hosting.limits():
+        st.info("This is a shared server, so only its host can train, import or delete anything.")
+        return
     with st.sidebar:
         sidebar()
     activity(JOB)

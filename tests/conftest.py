@@ -6,6 +6,7 @@ from hypothesis import settings
 from torch import nn
 
 import core
+from core import hosting
 from core.defenses import known_defenses
 from core.models import loading
 from core.storage.runs import RunStore
@@ -20,6 +21,14 @@ settings.load_profile("seeded")
 def _own_folders(tmp_path_factory):
     os.environ["DEFENSELAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["DEFENSELAB_DATA"] = str(tmp_path_factory.mktemp("data"))
+    os.environ["DEFENSELAB_DEBUG"] = "1"  # A page's faults are raised, not just shown.
+
+
+@pytest.fixture(autouse=True)
+def _not_a_dashboard():
+    """A page's run marks its whole process as the dashboard."""
+    yield
+    hosting.server.is_serving, hosting.server.limits = False, None
 
 
 @pytest.fixture

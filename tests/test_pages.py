@@ -56,7 +56,7 @@ def button(app, label):
 
 def finish_runs():
     store = RunStore()
-    while any(map(jobs.active, jobs.all)):
+    while any(map(jobs.active, list(jobs.all))):
         time.sleep(0.1)
     return store.all()
 

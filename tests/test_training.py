@@ -14,7 +14,7 @@ from core.data.builtin import gallery
 from core.defenses.autoencoder import Network
 from core.defenses.d3 import dictionary
 from core.models.trained import import_model
-from core.optimising import initialise, optimise
+from core.optimising import forget_checkpoint, initialise, optimise
 from core.pixels import round_to_8_bits
 from core.storage import cache, library, trained
 
@@ -48,7 +48,8 @@ def accuracy(data, model, defense="none"):
 
 
 def test_an_interrupted_training_ends_with_the_same_weights(empty_cache):
-    folder, inputs = empty_cache(), noise(50, 3)
+    empty_cache()
+    inputs = noise(50, 3)
 
     def fit(progress):
         network = nn.Linear(3, 1)
@@ -76,12 +77,12 @@ def test_an_interrupted_training_ends_with_the_same_weights(empty_cache):
             raise KeyboardInterrupt
 
     (losses, weight), reported = fit(lambda *_: None), []
+    forget_checkpoint("fit")
     with pytest.raises(KeyboardInterrupt):
         fit(stop)
     resumed_losses, resumed = fit(lambda done, _: reported.append(done))
     assert (reported[0], resumed_losses) == (17 / 40, losses)
     assert torch.equal(resumed, weight)
-    assert not list(folder.glob("checkpoints/*.safetensors"))
 
 
 @pytest.mark.parametrize("channels", [1, 3])

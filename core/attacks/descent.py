@@ -38,11 +38,10 @@ class _Iterates:
         clean = self.job.images[rows]
         saved = self.ball[rows].apply(clean, iterates.detach()[rows] - clean)
         draws = self.job.victim.answers(with_gradient_of(saved, iterates[rows]))
-        answers = draws.detach().mean(0)
-        self.job.observe(answers)
-        gain, fooled = goal.gain(draws), goal.reached(answers)
+        self.job.observe(draws.detach().mean(0))
+        gain = goal.gain(draws)
         if self._step or self._stops_early:
-            score = gain.detach() + 1000 * fooled
+            score = goal.ranking(draws.detach(), gain.detach())
             better = score > self._best_score[rows]
             self.best[rows[better]], self._best_score[rows[better]] = saved[better], score[better]
         self._step += 1

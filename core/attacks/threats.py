@@ -19,7 +19,6 @@ from ..models.loading import DEFAULT_MODEL, Model, as_classifier
 from ..pixels import from_bytes, image_generators, l2_norms, round_to_8_bits, to_bytes
 from ..progress import Progress, part, silent
 from ..storage import trained
-from ..storage.cache import cached
 from .base import AttackSettings, Job, NoAttack
 from .budget import Ball
 from .victim import Goal, Victim
@@ -94,7 +93,7 @@ class Attacker:
     def key(self, defense: Defense) -> str:
         return digest(
             self.settings.spec,
-            self._network().key,
+            self.network().key,
             self.sources.seed,
             self.sees(defense) and (self.threat, defense.key, defense.is_random and self.eot),
             self.settings.learns and self.sources.training.key,
@@ -121,15 +120,14 @@ class Attacker:
                 "confidence": results[0].confidence,
             }
 
-        entry = cached(
-            "attacks", (self.key(defense), digest(to_bytes(images), labels)), attack, progress
-        )
-        on_device = from_bytes(entry["images"]).to(images.device)
+        key = (self.key(defense), digest(to_bytes(images), labels))
+        entry = self.sources.stored_result("attacks", key, attack, progress)
+        on_device = from_bytes(entry["images"].to(images.device))
         return Attacked(on_device, entry["succeeded"].to(images.device), entry["confidence"])
 
     def run(self, images: Tensor, labels: Tensor, defense: Defense, progress: Progress) -> Attacked:
         """The attack itself, without the cache."""
-        network, budget = self._network(), self.settings.budget
+        network, budget = self.network(), self.settings.budget
         goal = Goal(labels, getattr(self.settings, "target", None))
         if (goal.target or 0) >= len(network.classes):
             raise InputError(f"target must be a class from 0 to {len(network.classes) - 1}.")
@@ -177,11 +175,11 @@ class Attacker:
     def _victims(self, defense: Defense) -> list[Victim]:
         """One, or two where both BPDA's gradient and the defense's own are worth a try."""
         if not self.sees(defense) or self.threat == "white_once":
-            return [Victim(self._network())]
+            return [Victim(self.network())]
         has_two = any(stage.settings.gradient == "both" for stage in defense.stages)
         choices = (False, True) if has_two and self.settings.uses_gradient else (False,)
         return [
-            Victim(self._network(), defense, draws=self.eot, true_gradient=each) for each in choices
+            Victim(self.network(), defense, draws=self.eot, true_gradient=each) for each in choices
         ]
 
     @functools.cached_property
@@ -199,7 +197,8 @@ class Attacker:
             )
         return other
 
-    def _network(self) -> Classifier:
+    def network(self) -> Classifier:
+        """The one whose weights the attacker has."""
         is_black = self.threat == "black" and self.settings.uses_victim
         return self._other_network if is_black else self.sources.classifier
 
@@ -225,7 +224,7 @@ def _retried(
         else:
             merit = goal[rows].gain(draws)
             settled = goal[rows].settled(draws, strictly=False)
-        return merit + 1000 * goal[rows].reached(draws.mean(0)), settled
+        return goal[rows].ranking(draws, merit), settled
 
     scores, settled = rate(first.images, torch.arange(len(clean), device=clean.device))
     rows = (~settled).nonzero()[:, 0]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from .. import hosting
 from ..device import device
 from ..digest import generator
 from ..pixels import is_photo_sized
@@ -51,6 +52,7 @@ class UAP(Budgeted):
         a class of its own, repeated as a tile, carries over.
         """
         assert self.budget
+        hosting.check_learning()
         victim = job.victim.afresh()
         images = job.sources.training.views().to(device())
         labels = victim.classifier.probabilities(images).argmax(1)

@@ -43,6 +43,10 @@ class Goal:
         margin = _DRAW_MARGIN if strictly else _ROUNDING_MARGIN
         return torch.stack([self.reached(each, margin) for each in answers]).all(0)
 
+    def ranking(self, answers: Tensor, merit: Tensor) -> Tensor:
+        """Higher for the better of two attempts: one that reaches the goal, then by `merit`."""
+        return merit + 1000 * self.reached(answers.mean(0))
+
     def gain(self, answers: Tensor) -> Tensor:
         """What the attacker maximises: the log-odds of its goal, averaged over [draws, N, classes].
 

@@ -1,25 +1,25 @@
 """The `defenselab` command. Nothing heavy is imported until a subcommand runs."""
 
-import argparse
 import importlib
-import runpy
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-from ..errors import InputError
-from .arguments import build_parser
-
-_APP = Path(__file__).resolve().parents[2] / "app.py"
+from ..errors import InputError, unexpected
+from ..hosting import add_to_start_up_list
+from .arguments import build_parser, dashboard_parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    if not arguments or (
+    is_dashboard = not arguments or (
         arguments[0].startswith("--") and arguments[0] not in ("--help", "--version")
-    ):
-        return _dashboard(arguments)
-    options: argparse.Namespace = build_parser().parse_args(arguments)
+    )
+    if is_dashboard:
+        options, options_for_streamlit = dashboard_parser().parse_known_args(arguments)
+        options.command, options.flags = "dashboard", options_for_streamlit
+    else:
+        options = build_parser().parse_args(arguments)
+    add_to_start_up_list("DEFENSELAB_PLUGINS", vars(options).pop("plugin", None))
     try:
         status: int = importlib.import_module(f".{options.command}", __name__).run(options)
     except InputError as error:
@@ -28,10 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("defenselab: stopped. The same command goes on from here.", file=sys.stderr)
         return 130
+    except Exception as error:
+        print(f"defenselab: {unexpected(error)}", file=sys.stderr)
+        return 3
     return status
-
-
-def _dashboard(flags: list[str]) -> int:
-    sys.argv = ["streamlit", "run", str(_APP), *flags]
-    runpy.run_module("streamlit", run_name="__main__")
-    return 0

@@ -10,14 +10,42 @@ _SPECS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "SPEC"}
 _THREAT = "black, grey (default), white_once or white"
 
 
+def dashboard_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="defenselab", add_help=False, allow_abbrev=False)
+    group = parser.add_argument_group("dashboard options")
+    group.add_argument("--model", action="append", metavar="NAME", help="offer this model first")
+    _add_plugin(group)
+    _add_cluster(group)
+    group.add_argument("--lessons", metavar="FOLDER", help="add your own lessons")
+    group.add_argument("--shared", action="store_true", help="limit visitors, as behind a proxy")
+    group.add_argument("--limits", metavar="TOML", help="the limits of a shared server")
+    group.add_argument("--server.address", dest="address", help=argparse.SUPPRESS)
+    return parser
+
+
+def _add_plugin(command: Any) -> None:
+    command.add_argument(
+        "--plugin", action="append", metavar="MODULE:FUNCTION", help="add your own defense"
+    )
+
+
+def _add_cluster(command: Any) -> None:
+    command.add_argument("--cluster", metavar="ADDRESS", help="run on this Dask scheduler")
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="defenselab",
-        description="Attack image classifiers, defend them, and measure the tradeoffs. "
-        "With no command it opens the dashboard, and passes any flags on to Streamlit.",
+        description="Attack image classifiers, defend them, and measure the tradeoffs.\n"
+        "With no command it opens the dashboard, and passes other flags on to Streamlit.",
+        epilog=dashboard_parser().format_help().partition("\n\n")[2],
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        usage="%(prog)s [dashboard options] | COMMAND ...",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(
+        dest="command", required=True, metavar="COMMAND", prog="defenselab"
+    )
 
     defend = commands.add_parser("defend", help="clean one image file")
     defend.add_argument("input", metavar="IN")
@@ -39,6 +67,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--held-out", action="store_true", help="only the images that a search reports on"
     )
     _add_run(evaluate)
+    _add_cluster(evaluate)
 
     search = commands.add_parser("search", help="find the best defense setting for a set")
     search.add_argument("--attack", default="pgd", metavar="SPEC", help="default: pgd")
@@ -67,6 +96,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="exit with 1 if the worst-case accuracy is lower, or a check fails",
     )
     _add_run(audit)
+    _add_cluster(audit)
 
     train = commands.add_parser("train", help="train a classifier for MNIST or CIFAR-10")
     train.add_argument("recipe", choices=("mnist", "mnist-pgd", "cifar10"))
@@ -80,6 +110,7 @@ def build_parser() -> argparse.ArgumentParser:
     finetune.add_argument("--limit", type=int, metavar="N", help="use a seeded sample of N images")
     finetune.add_argument("--ignore-labels", action="store_true")
     _add_training(finetune)
+    _add_plugin(finetune)
 
     reproduce = commands.add_parser("reproduce", help="measure one of the papers' tables")
     reproduce.add_argument("table", nargs="?", help="such as d3-2; without it, they are listed")
@@ -91,6 +122,15 @@ def build_parser() -> argparse.ArgumentParser:
     reproduce.add_argument("--limit", type=int, metavar="N", help="default: 100")
     reproduce.add_argument("--seed", type=int, default=0, metavar="N")
     reproduce.add_argument("--out", metavar="JSON", help="add the summaries to this file")
+
+    prepare = commands.add_parser("prepare", help="compute ahead for a talk or a class")
+    prepare.add_argument(
+        "parts", nargs="*", metavar="PART", help="demo, lessons, sliders (default: all)"
+    )
+    prepare.add_argument("--model", metavar="NAME", help="default: resnet50.a1_in1k")
+    prepare.add_argument("--lessons", metavar="FOLDER", help="your own lessons too")
+    prepare.add_argument("--defense", nargs="+", metavar="SPEC", help="learn or train these too")
+    _add_plugin(prepare)
     return parser
 
 
@@ -157,4 +197,5 @@ def _add_sources(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--train-data", metavar="PATH", help="images to learn from (default: built-in photos)"
     )
+    _add_plugin(command)
     command.add_argument("--seed", type=int, default=0, metavar="N")

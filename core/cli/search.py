@@ -2,7 +2,8 @@
 
 import argparse
 
-from ..studies.search import plan_search, search_findings
+from ..studies.search import plan_search
+from ..studies.search_findings import search_findings
 from .session import carry_out, plan_options
 
 

@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 
 from ..errors import InputError
-from ..evaluation.loop import Evaluation, Row
+from ..evaluation.loop import Evaluation
+from ..evaluation.measuring import Row
 from ..evaluation.plan import Plan
 from ..evaluation.rows import as_csv, as_frame
 from ..evaluation.summary import Summary, label_warning
@@ -47,7 +48,7 @@ def carry_out(
     options: argparse.Namespace, kind: str, plan: Plan, settings: Json
 ) -> tuple[Summary, Any]:
     """Do the run, streaming its rows to `--out`. Returns their summary, and the study's result."""
-    summary, waiting = Summary(), list[Row]()
+    summary, waiting, cluster = Summary(), list[Row](), getattr(options, "cluster", None)
     with (
         _csv_writer(options.out, options.timing) as write,
         progress_bar() as progress,
@@ -64,9 +65,9 @@ def carry_out(
         if options.save:
             store = RunStore()
             run = open_run(store, options.save, kind, plan, settings)
-            evaluation, result = execute(store, run, progress, take)
+            evaluation, result = execute(store, run, progress, take, cluster)
         else:
-            evaluation = Evaluation(plan, progress, take)
+            evaluation = Evaluation(plan, progress, take, cluster)
             result = study(evaluation, kind, settings, progress)
         take([], flush=True)
     for message in filter(None, [*evaluation.stream.messages(), label_warning(summary.table())]):

@@ -3,6 +3,7 @@
 import io
 import os
 import struct
+import threading
 import warnings
 from pathlib import Path
 from typing import BinaryIO
@@ -13,6 +14,7 @@ import torch
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
+from .. import hosting
 from ..errors import InputError
 from ..pixels import from_bytes, to_bytes
 
@@ -42,6 +44,8 @@ _DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, str
 
 ImageSource = str | os.PathLike[str] | bytes | BinaryIO
 
+_decoding = threading.Semaphore(2)  # Bounds the memory that many visitors' uploads take at once.
+
 pillow_heif.register_heif_opener()
 # Pillow warns from 89 megapixels, which phones pass; `decode` enforces our own limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -60,25 +64,36 @@ def read_file(source: ImageSource) -> tuple[str, bytes]:
         raise InputError(f"{source}: cannot be opened ({error.strerror}).") from error
 
 
+def check_file_size(name: str, size: int) -> None:
+    limits = hosting.limits()
+    most = limits.upload_mb * 2**20 if limits else MAX_FILE_BYTES
+    if size > most:
+        raise InputError(f"{name}: the file is over the limit of {most >> 20} MB.")
+
+
 def decode(name: str, content: bytes, at_least: int | None = None) -> Image.Image:
     """An upright, opaque, 8-bit sRGB picture. A big JPEG may come smaller, down to `at_least`."""
     if not content:
         raise InputError(f"{name}: the file is empty.")
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"{name}: the file is over the limit of {MAX_FILE_BYTES >> 20} MB.")
-    too_large = f"{name}: the image is over the limit of {MAX_PIXELS // 10**6} megapixels."
+    check_file_size(name, len(content))
+    limits = hosting.limits()
+    most = limits.megapixels * 10**6 if limits else MAX_PIXELS
+    too_large = f"{name}: the image is over the limit of {most // 10**6} megapixels."
     try:
         image = Image.open(io.BytesIO(content), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         if at_least:
             image.draft(None, (at_least, at_least))
-        image.load()
-        # Pillow would write the tags back, and fails on some that phones save.
-        image.getexif()
-        image.info.pop("exif", None)
-        ImageOps.exif_transpose(image, in_place=True)
-        return _as_viewed(image)
+        if image.width * image.height > most:
+            raise Image.DecompressionBombError
+        with _decoding:
+            image.load()
+            # Pillow would write the tags back, and fails on some that phones save.
+            image.getexif()
+            image.info.pop("exif", None)
+            ImageOps.exif_transpose(image, in_place=True)
+            return _as_viewed(image)
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except UnidentifiedImageError as error:

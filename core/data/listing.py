@@ -1,6 +1,7 @@
 """The files inside a folder or a zip, by relative path."""
 
 import functools
+import io
 import os
 import unicodedata
 import zipfile
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
-from .images import MAX_FILE_BYTES, read_file
+from .images import check_file_size, read_file
 
 MAX_FILES = 2_000_000
 
@@ -28,7 +29,14 @@ def _is_clutter(path: str) -> bool:
 
 def list_files(path: Path) -> Listing:
     """Nothing is extracted from a zip, so no path inside it can reach the disk."""
-    files = _list_folder(path) if path.is_dir() else _list_zip(path)
+    return _tidy(_list_folder(path) if path.is_dir() else _list_zip(path, path))
+
+
+def list_zip_in_memory(content: bytes) -> Listing:
+    return _tidy(_list_zip(Path("The upload"), io.BytesIO(content)))
+
+
+def _tidy(files: Listing) -> Listing:
     return {name: files[name] for name in sorted(files) if not _is_clutter(name)}
 
 
@@ -57,21 +65,27 @@ def _list_folder(root: Path) -> Listing:
     return files
 
 
-def _list_zip(path: Path) -> Listing:
+def _list_zip(path: Path, file: Path | io.BytesIO) -> Listing:
     try:
         try:
             # macOS writes UTF-8 names without saying so.
-            archive = zipfile.ZipFile(path, metadata_encoding="utf-8")
+            archive = zipfile.ZipFile(file, metadata_encoding="utf-8")
         except UnicodeDecodeError:
-            archive = zipfile.ZipFile(path)
+            archive = zipfile.ZipFile(file)
     except (zipfile.BadZipFile, OSError) as error:
         raise InputError(f"{path}: this is not a folder or a whole zip file ({error}).") from error
     _check_count(path, len(archive.infolist()))
 
     def read(member: zipfile.ZipInfo) -> bytes:
+        check_file_size(member.filename, member.file_size)
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            # Python unpacks the other kinds whole, however little is asked for.
+            raise InputError(
+                f"{member.filename}: is not compressed as an ordinary zip. Zip it again."
+            )
         try:
-            with archive.open(member) as file:
-                return file.read(MAX_FILE_BYTES + 1)
+            with archive.open(member) as opened:
+                return opened.read(member.file_size + 1)
         except (zipfile.BadZipFile, zlib.error, RuntimeError, OSError, EOFError) as error:
             cause = "it needs a password" if member.flag_bits & 1 else error
             raise InputError(f"{member.filename}: cannot be unzipped ({cause}).") from error

@@ -34,6 +34,7 @@ class ImageSet:
     task: str = ""
     unlisted: Sequence[str] = ()  # Images that a labels.csv does not mention.
     only_folder: str = ""  # The one folder that holds all images: a class, or just a wrapper.
+    is_private: bool = False  # A visitor's upload, of which nothing may reach the disk.
 
     @property
     def labelled(self) -> bool:
@@ -57,7 +58,11 @@ def read_set(path: Path) -> ImageSet:
         return ImageSet(source, [Sample(path.name, lambda: read_file(path)[1])])
     if path.is_file() and path.suffix.lower() == ".csv":
         return _from_table(source, list_files(path.parent), path.name)
-    files = list_files(path)
+    return from_listing(source, str(path), list_files(path))
+
+
+def from_listing(source: str, path: str, files: Listing) -> ImageSet:
+    """`path` is what messages call it."""
     images = [name for name in files if _is_image(name)]
     tables = [name for name in files if posixpath.basename(name).lower() == "labels.csv"]
     if len(tables) > 1:

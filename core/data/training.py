@@ -67,12 +67,18 @@ class TrainingImages:
     def _samples(self) -> list[Sample]:
         return self.images.shuffled(self.seed)[: self._count]
 
+    @property
+    def sample(self) -> ImageSet:
+        """The images that are used. As a set of their own, they teach the same."""
+        return ImageSet(self.images.source, self._samples)
+
     @functools.cached_property
     def key(self) -> str:
         contents = []
         for sample in self._samples:
             with contextlib.suppress(InputError):
-                contents.append(digest(sample.read()))
+                if content := sample.read():
+                    contents.append(digest(content))
         return digest(contents, self.framing, self.seed)
 
     @functools.cached_property

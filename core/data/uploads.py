@@ -1,14 +1,26 @@
-"""Uploaded sets, kept with the user's data so that their runs can be reopened and resumed."""
+"""Uploaded sets, kept with the user's data so that their runs can be reopened and resumed.
 
-import tempfile
+A shared server keeps them in memory instead.
+"""
+
+import io
 import zipfile
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from .. import hosting
 from ..digest import digest
 from ..errors import InputError
-from ..storage.folders import data_folder
-from .listing import tidy_path
+from ..storage.folders import data_folder, write_whole
+from ..storage.memory import Recent
+from .images import check_file_size
+from .listing import list_zip_in_memory, tidy_path
+from .sets import ImageSet, from_listing
+
+_PRIVATE = "upload-in-memory-"
+_in_memory = Recent[bytes](600 * 2**20, size_of=len)
 
 
 def _folder() -> Path:
@@ -20,34 +32,41 @@ def is_upload(source: str) -> bool:
 
 
 def store_upload(files: Sequence[tuple[str, bytes]]) -> str:
-    """The path of a zip that holds these files: one zip, or images with or without a labels.csv."""
+    """Keep one zip, or images with or without a labels.csv, as a set. Returns its source."""
     zips = [name for name, _ in files if name.lower().endswith(".zip")]
     if not files or (zips and len(files) > 1):
         raise InputError("Upload one zip, or some images with or without a labels.csv.")
     names = [tidy_path(name).rpartition("/")[2] for name, _ in files]
-    if twice := [name for name in names if names.count(name) > 1]:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Two of the uploaded files are named {twice[0]}. Rename one.")
-    path = _folder() / f"{digest(*(part for file in sorted(files) for part in file))}.zip"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            unfinished = Path(scratch, path.name)
-            if zips:
-                unfinished.write_bytes(files[0][1])
-            else:
-                with zipfile.ZipFile(unfinished, "w") as archive:
-                    for name, (_, content) in zip(names, files, strict=True):
-                        archive.writestr(
-                            "labels.csv" if name.lower().endswith(".csv") else name, content
-                        )
-            if not zipfile.is_zipfile(unfinished):
-                raise InputError(f"{zips[0]}: this is not a whole zip file.")
-            unfinished.replace(path)
-    except OSError as error:
-        raise InputError(
-            f"The upload cannot be stored in {path.parent} ({error.strerror})."
-        ) from error
-    return str(path)
+    content = files[0][1] if zips else _zipped(names, [content for _, content in files])
+    if not zipfile.is_zipfile(io.BytesIO(content)):
+        raise InputError(f"{zips[0]}: this is not a whole zip file.")
+    key = digest(*(part for file in sorted(files) for part in file))
+    if hosting.limits():
+        check_file_size("The upload", len(content))
+        _in_memory.get(f"{_PRIVATE}{key}", lambda: content)
+        return f"{_PRIVATE}{key}"
+    write_whole(_folder() / f"{key}.zip", content)
+    return str(_folder() / f"{key}.zip")
+
+
+def _zipped(names: Sequence[str], contents: Sequence[bytes]) -> bytes:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in zip(names, contents, strict=True):
+            archive.writestr("labels.csv" if name.lower().endswith(".csv") else name, content)
+    return file.getvalue()
+
+
+def private_upload(source: str) -> ImageSet | None:
+    """The set that `store_upload` has kept in memory, if `source` names one."""
+    if not source.startswith(_PRIVATE):
+        return None
+    content = _in_memory.peek(source)
+    if content is None:
+        raise InputError("The server no longer holds this upload. Upload it again.")
+    return replace(from_listing(source, "The upload", list_zip_in_memory(content)), is_private=True)
 
 
 def delete_upload(source: str) -> None:

@@ -4,7 +4,7 @@ import functools
 import importlib
 import pkgutil
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import torch
 
@@ -15,6 +15,7 @@ from ..pixels import PHOTO, Shape
 from ..progress import Progress, silent
 from ..specs import parse_spec
 from .base import Defense, DefenseSettings, Sources, Stage
+from .plugins import Function, Plugin, installed_plugins, plugin_settings
 
 MAX_CHAIN = 8
 
@@ -22,14 +23,28 @@ Chain = tuple[DefenseSettings, ...]
 
 
 @functools.cache
-def known_defenses() -> Mapping[str, type[DefenseSettings]]:
+def known_defenses() -> dict[str, type[DefenseSettings]]:
     found = {
         value
         for module in pkgutil.iter_modules(__path__)
         for value in vars(importlib.import_module(f"{__name__}.{module.name}")).values()
         if isinstance(value, type) and issubclass(value, DefenseSettings) and hasattr(value, "name")
     }
-    return {each.name: each for each in sorted(found, key=lambda each: (each.position, each.name))}
+    known = {each.name: each for each in sorted(found, key=lambda each: (each.position, each.name))}
+    for plugin in installed_plugins():
+        _add(known, plugin)
+    return known
+
+
+def _add(known: dict[str, type[DefenseSettings]], plugin: type[Plugin]) -> None:
+    if not issubclass(known.get(plugin.name, Plugin), Plugin):
+        raise InputError(f"{plugin.name} is a built-in defense. Give yours another name.")
+    known[plugin.name] = plugin
+
+
+def register_defense(function: Function, name: str | None = None) -> None:
+    """Give `function(images, ...)` a spec, under its own name or `name`. See docs/extending.md."""
+    _add(known_defenses(), plugin_settings(function, name))
 
 
 def parse_defense(spec: str, shape: Shape = PHOTO) -> Chain:

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .. import hosting
 from ..device import device
 from ..digest import digest
-from ..optimising import initialise, optimise
+from ..optimising import forget_checkpoint, initialise, optimise
 from ..pixels import Shape
 from ..specs import parameter
 from ..storage.cache import cached
@@ -91,13 +92,15 @@ class _AutoencoderStage(Stage):
         self.key = digest(settings.spec, before.key, sources.training.key)
         self._network = Network(sources.shape[0], settings.residual, sources.seed).to(device())
         about = f"Autoencoder after {before.short_spec(sources.shape)}"
+        self.stored = [("autoencoders", self.key)]
         weights = cached(
-            "autoencoders", self.key, lambda: self._train(sources, before), sources.progress, about
+            *self.stored[0], lambda: self._train(sources, before), sources.progress, about
         )
         self._network.load_state_dict(weights)
         self._network.requires_grad_(False)
 
     def _train(self, sources: Sources, before: Defense) -> dict[str, Tensor]:
+        hosting.refuse_if_shared("train an autoencoder for this setting")
         clean = sources.training.views().to(device())
         damaged = before.over(clean, sources.progress)
         height, width = (min(side, _CROP) for side in clean.shape[2:])
@@ -127,6 +130,7 @@ class _AutoencoderStage(Stage):
             title="Training the autoencoder (once)",
             progress=sources.progress,
         )
+        forget_checkpoint(self.key)
         return self._network.state_dict()
 
     def reconstruct(self, images: Tensor, call: Call) -> Reconstruction:

@@ -1,7 +1,6 @@
 """What every defense is made of: settings that build a stage, and a chain of stages."""
 
 import functools
-import itertools
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from ..models.loading import DEFAULT_MODEL, Model, as_classifier
 from ..pixels import PHOTO, Shape, check_batch, image_generators, with_gradient_of
 from ..progress import Progress, silent
 from ..specs import Settings
+from ..storage.cache import Entry, cached
 from ..storage.memory import Recent
 
 T = TypeVar("T")
@@ -36,15 +36,27 @@ class Sources:
     train_data: Data | None = None
     seed: int = 0
     progress: Progress = silent
+    is_private: bool = False  # Whether the images under test must stay off the disk.
 
     @classmethod
     def of(
-        cls, classifier: Classifier, train_data: Data | None, seed: int, progress: Progress
+        cls,
+        classifier: Classifier,
+        train_data: Data | None,
+        seed: int,
+        progress: Progress,
+        is_private: bool = False,
     ) -> Self:
         """For a classifier that is already loaded, and whose weights will not change."""
-        sources = cls(classifier, train_data, seed, progress)
+        sources = cls(classifier, train_data, seed, progress, is_private)
         vars(sources)["classifier"] = classifier
         return sources
+
+    def stored_result(
+        self, kind: str, key: object, build: Callable[[], Entry], progress: Progress
+    ) -> Entry:
+        """The cache, for anything that is derived from the images under test."""
+        return build() if self.is_private else cached(kind, key, build, progress)
 
     @functools.cached_property
     def classifier(self) -> Classifier:
@@ -118,6 +130,7 @@ class Stage:
     """One defense, ready to run. Subclass it only for a defense that learns something."""
 
     key = ""  # A digest of what it learned from.
+    stored: Sequence[tuple[str, Hashable]] = ()  # The kind and key of each cache entry it learned.
 
     def __init__(self, settings: "DefenseSettings", sources: Sources) -> None:
         self.settings = settings
@@ -176,7 +189,8 @@ class Defense(nn.Module):
         self.key = digest(
             self.spec, [stage.key for stage in stages], draws_numbers and (seed, fixed)
         )
-        self._draws = itertools.count()
+        self._draws = 0
+        self.eval()
 
     def extra_repr(self) -> str:
         return self.spec
@@ -203,16 +217,20 @@ class Defense(nn.Module):
             results.append(self.reconstruct(batch, "training").images)
         return torch.cat(results)
 
-    def forward(self, images: Tensor, draw: Hashable | None = None) -> Tensor:
+    def forward(self, images: Tensor, *rest: Any, draw: Hashable | None = None) -> Any:
+        """Whatever follows the images, such as a label in a torchvision pipeline, is passed on."""
+        if rest:
+            return (self.forward(images, draw=draw), *rest)
         if isinstance(images, Tensor) and images.ndim == 3:
-            return self.forward(images[None], draw)[0]
+            return self.forward(images[None], draw=draw)[0]
         check_batch(images)
         if not len(images):
             return images.clone()
+        if draw is None:
+            draw, self._draws = self._draws, self._draws + 1
         batch = images.as_subclass(Tensor).to(device(), torch.float32)
         with torch.autocast(batch.device.type, enabled=False):
-            result = self.reconstruct(batch, next(self._draws) if draw is None else draw)
-        return result.images.to(images)
+            return self.reconstruct(batch, draw).images.to(images)
 
     def reconstruct(
         self,

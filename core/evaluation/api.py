@@ -11,7 +11,7 @@ from ..data.opening import Data
 from ..models.loading import DEFAULT_MODEL, Model
 from ..progress import Progress, silent
 from .loop import Evaluation
-from .plan import Plan
+from .plan import Plan, check_options
 from .rows import as_frame
 from .summary import label_warning, summarize
 
@@ -29,16 +29,19 @@ def evaluate(
     seed: int = 0,
     *,
     timing: bool = False,
+    cluster: object = None,
     progress: Progress = silent,
     **options: Any,
 ) -> pd.DataFrame:
     """A row for each image, attack, defense and threat. The same arguments give the same rows.
 
     `options` are the other fields of `Plan`, such as `train_data`, `draws` and `quick`. `timing`
-    adds the column `seconds`. `attrs["left_out"]` says why any image was not tested.
+    adds the column `seconds`. `attrs["left_out"]` says why any image was not tested. `cluster` is a
+    Dask scheduler's address, or a client.
     """
+    check_options(options)
     plan = Plan(data, model, attacks, defenses, threat, limit, seed, **options)  # type: ignore[arg-type]
-    evaluation = Evaluation(plan, progress)
+    evaluation = Evaluation(plan, progress, cluster=cluster)
     frame = as_frame(row for rows in evaluation.run(plan.cases, progress) for row in rows)
     for message in filter(None, [*evaluation.stream.messages(), label_warning(summarize(frame))]):
         _log.warning("%s", message)

@@ -12,8 +12,13 @@ _GAINS = (1, 2, 3, 5, 8, 10, 15, 20, 30, 50, 100)
 
 def amplification(*differences: Tensor) -> int:
     """The largest round gain at which 99% of the changed values in each still fit the picture."""
-    sizes = [each[each != 0].abs() for each in differences if each.any()]
-    peak = max((float(each.kthvalue(round(0.99 * len(each))).values) for each in sizes), default=1)
+    peak = 0.0
+    for each in differences:
+        # Differences of 8-bit images have few values, and counting them is quicker than sorting.
+        counts = (each.abs() * 255).round().long().flatten().bincount()[1:].cumsum(0)
+        if len(counts):
+            peak = max(peak, (int((counts < 0.99 * counts[-1]).sum()) + 1) / 255)
+    peak = peak or 1
     return max(gain for gain in _GAINS if gain == 1 or gain * peak <= 0.5)
 
 

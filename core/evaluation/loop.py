@@ -1,51 +1,46 @@
 """The one evaluation loop: a row for each image, attack, defense and threat."""
 
-import dataclasses
-import functools
+import contextlib
 import itertools
-import time
+import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
-
-import torch
-from torch import Tensor
 
 from ..attacks import parse_attack
-from ..attacks.threats import FIXED_DRAW, Attacked, Attacker
 from ..data.builtin import for_task
 from ..data.opening import open_set
-from ..defenses import assemble, parse_defense
-from ..defenses.base import Defense, Reconstruction, Sources
-from ..digest import digest
+from ..defenses import parse_defense
 from ..models.loading import as_classifier
-from ..pixels import l2_norms, linf_norms
 from ..progress import Progress, part, silent
-from ..storage.cache import cached
-from .defending import Batch
-from .metrics import matching_patches, psnr, reconstruction_error, ssim
+from .cluster import Remote, connected
+from .measuring import Measurer, Row
 from .plan import Case, Plan
 from .stream import Chunk, ImageStream
 from .subset import class_subset
 
-Row = dict[str, Any]
 Listener = Callable[[list[Row]], None]
 """Hears all rows, whichever study asks for them."""
 
 
 class Evaluation:
-    """Measures cases on chunks of a plan's data. It holds one chunk and one defense at a time."""
+    """Measures cases on a plan's data, a chunk at a time, here or on a Dask `cluster`."""
 
     def __init__(
-        self, plan: Plan, progress: Progress = silent, listener: Listener | None = None
+        self,
+        plan: Plan,
+        progress: Progress = silent,
+        listener: Listener | None = None,
+        cluster: object = None,
     ) -> None:
-        self.plan, self._progress, self._listener = plan, progress, listener
+        self.plan, self._listener = plan, listener
+        self._cluster = cluster or os.environ.get("DEFENSELAB_CLUSTER")
         images = open_set(plan.data, progress)
         self.classifier = as_classifier(plan.model, progress)
         images = for_task(images, self.classifier.classes.task)
         if plan.classes:
             images, self.classifier = class_subset(images, self.classifier, plan.classes, plan.seed)
-        self.shape = self.classifier.framing.shape
-        self.sources = Sources.of(self.classifier, plan.train_data, plan.seed, self._report)
+        self._measurer = Measurer(plan, self.classifier, images.is_private)
+        self._measurer.progress = progress
+        self.shape, self.sources = self._measurer.shape, self._measurer.sources
         methods = [
             *map(parse_attack, plan.attacks),
             *itertools.chain(*map(parse_defense, plan.defenses)),
@@ -58,164 +53,55 @@ class Evaluation:
         )
         available = max(1, len(images.samples) // (2 if plan.held_out else 1))
         self.image_count = min(plan.limit or available, available)
-        self._attacker = functools.cache(self._new_attacker)
-
-    def _report(self, done: float, message: str) -> None:
-        self._progress(done, message)
 
     def run(self, cases: Sequence[Case], progress: Progress = silent) -> Iterator[list[Row]]:
         """All of the plan's images, yielding rows as they are ready."""
-        done = 0
-        for chunk in self.stream.chunks(self.plan.limit, half=1 if self.plan.held_out else None):
-            size = len(chunk.names)
-            yield from self.rows(chunk, cases, part(progress, done / size, self.image_count / size))
-            done += size
+        limit, half, done = self.plan.limit, 1 if self.plan.held_out else None, 0
+        if not self._cluster:
+            for chunk in self.stream.chunks(limit, half):
+                size = len(chunk.names)
+                yield from self.rows(
+                    chunk, cases, part(progress, done / size, self.image_count / size)
+                )
+                done += size
+            return
+
+        def report(_: float, message: str) -> None:
+            progress(done / self.image_count, message)
+
+        with (
+            connected(self._cluster) as client,
+            contextlib.closing(Remote(client, self._measurer, cases, report)) as remote,
+        ):
+            chunks = self.stream.chunks(limit, half, remote.batch_size)
+            units = ((chunk, self._missing(chunk, cases)) for chunk in chunks)
+            for chunk, missing, fresh in remote.measure(units):
+                yield from self._heard(self._merged(chunk, cases, missing, fresh))
+                done += len(chunk.names)
+                report(0, "Evaluating on the cluster")
 
     def rows(self, chunk: Chunk, cases: Sequence[Case], progress: Progress) -> Iterator[list[Row]]:
-        """The chunk's rows, a case at a time. Keep one defense's cases together."""
-        for rows in self._measure(chunk, cases, progress):
+        """One chunk's rows, measured here, a case at a time. Keep one defense's cases together."""
+        missing = self._missing(chunk, cases)
+        fresh = self._measurer.rows(chunk, missing, progress)
+        return self._heard(self._merged(chunk, cases, missing, fresh))
+
+    def _heard(self, results: Iterator[list[Row]]) -> Iterator[list[Row]]:
+        for rows in results:
             if self._listener:
                 self._listener(rows)
             yield rows
 
-    def _measure(
-        self, chunk: Chunk, cases: Sequence[Case], progress: Progress
-    ) -> Iterator[list[Row]]:
-        attacked: dict[str, tuple[Batch, Attacked]] = {}
-        finished = itertools.count()
-        for (spec, fixed), group in itertools.groupby(
-            cases, lambda c: (c.defense, c.threat == FIXED_DRAW)
-        ):
-            defended = None
-            for case in group:
-                share = next(finished) / len(cases)
-                self._progress = functools.partial(_at, progress, share)
-                self._report(0, "Evaluating")
-                if defended is None:
-                    defense = assemble(parse_defense(spec, self.shape), self.sources, fixed=fixed)
-                    defended = _Defended(self, chunk, defense)
-                yield self._case_rows(chunk, case, defended, attacked)
+    def _missing(self, chunk: Chunk, cases: Sequence[Case]) -> Sequence[Case]:
+        """The cases that have to be measured. A saved run may already have some."""
+        return cases
 
-    def _new_attacker(self, attack: str, threat: str) -> Attacker:
-        settings = parse_attack(attack, self.shape)
-        threat = "white" if threat == FIXED_DRAW else threat
-        return Attacker(settings, threat, self.sources, self.plan.surrogate, self.plan.eot)
-
-    def _case_rows(
+    def _merged(
         self,
         chunk: Chunk,
-        case: Case,
-        defended: "_Defended",
-        attacked: dict[str, tuple[Batch, Attacked]],
-    ) -> list[Row]:
-        plan, defense = self.plan, defended.defense
-        attacker = self._attacker(case.attack, case.threat)
-        attack_key = attacker.key(defense)
-
-        def measure() -> dict[str, Tensor]:
-            if attack_key in attacked:
-                return defended.measure(*attacked[attack_key])
-            result = attacker(chunk.batch.images, chunk.labels, defense, self._report)
-            batch = chunk.batch if result.images is chunk.batch.images else Batch(result.images)
-            if not attacker.sees(defense):
-                attacked[attack_key] = (batch, result)
-            return defended.measure(batch, result)
-
-        key = (chunk.batch.key, chunk.given_labels, self.classifier.key, attack_key, defense.key)
-        columns = cached(
-            "rows", digest(key, defended.draws, plan.tolerance, plan.quick), measure, self._report
-        )
-        values = {name: column.tolist() for name, column in columns.items()}
-        outcomes = values.pop("outcomes", None)
-        rows = []
-        for index, name in enumerate(chunk.names):
-            row: Row = {
-                "image": name,
-                **case._asdict(),
-                "model": self.classifier.name,
-                "seed": plan.seed,
-            }
-            row |= {column: each[index] for column, each in values.items()}
-            row["outcomes"] = outcomes and "".join("ny"[right] for right in outcomes[index])
-            row["score"] = "accuracy" if self.stream.labelled else "agreement"
-            rows.append(
-                row | {"attack_settings": attacker.settings.spec, "defense_settings": defense.spec}
-            )
-        return rows
-
-
-def _at(progress: Progress, share: float, _: float, message: str) -> None:
-    progress(share, message)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Draws:
-    """A batch after the defense, once for each draw."""
-
-    results: list[Reconstruction]
-    probabilities: Tensor | None  # [images, draws, classes]
-    seconds: float  # For one image and draw, as if no work were shared with other settings.
-
-
-class _Defended:
-    """One chunk behind one defense. The clean images are defended once for all attacks."""
-
-    def __init__(self, evaluation: Evaluation, chunk: Chunk, defense: Defense) -> None:
-        self.defense, self._chunk, self._plan = defense, chunk, evaluation.plan
-        self._progress: Callable[[float, str], None] = evaluation.sources.progress
-        self.draws = self._plan.draws if defense.is_random else 1
-
-    def _run(self, batch: Batch) -> _Draws:
-        start, saved = time.perf_counter(), batch.shared.seconds_saved
-        results = [
-            batch.defended(self.defense, draw, self._chunk.batch, self._progress)
-            for draw in range(self.draws)
-        ]
-        results[-1].images[0, 0, 0, 0].item()  # Waits for a GPU to finish.
-        seconds = time.perf_counter() - start + batch.shared.seconds_saved - saved
-        probabilities = None
-        if not self._plan.quick:
-            self._progress(0, "Classifying")
-            answers = [self._chunk.classifier.probabilities(each.images) for each in results]
-            probabilities = torch.stack(answers, 1)
-        return _Draws(results, probabilities, seconds / self.draws / len(batch.images))
-
-    @functools.cached_property
-    def _clean(self) -> tuple[_Draws, dict[str, Tensor]]:
-        draws, images = self._run(self._chunk.batch), self._chunk.batch.images
-        return draws, {
-            metric.__name__: _mean([metric(images, each.images) for each in draws.results])
-            for metric in (reconstruction_error, psnr, ssim)
-        }
-
-    def measure(self, batch: Batch, attack: Attacked) -> dict[str, Tensor]:
-        chunk, (clean, fidelity) = self._chunk, self._clean
-        after = clean if batch is chunk.batch else self._run(batch)
-        pairs = zip(clean.results, after.results, strict=True)
-        matches = [
-            matching_patches(*pair, self._plan.tolerance).float().mean((1, 2)) for pair in pairs
-        ]
-        perturbations = batch.images - chunk.batch.images
-        columns = fidelity | {
-            "label": chunk.labels,
-            "matching_rate": _mean(matches),
-            "linf": (linf_norms(perturbations).flatten() * 255).round().cpu().double() / 255,
-            "l2": l2_norms(perturbations).flatten(),
-            "fooled": attack.succeeded,
-            "seconds": torch.full((len(chunk.names),), after.seconds),
-        }
-        if after.probabilities is None or clean.probabilities is None:
-            return columns
-        labels, predictions = chunk.labels[:, None], after.probabilities.argmax(2)
-        return columns | {
-            "prediction": predictions.cpu().mode(1).values,
-            "outcomes": predictions == labels,
-            "correct": (predictions == labels).cpu().double().mean(1),
-            "confidence": after.probabilities.mean(1).gather(1, labels)[:, 0],
-            "clean_correct": (clean.probabilities.argmax(2) == labels).cpu().double().mean(1),
-            "undefended_correct": chunk.predictions == chunk.labels,
-        }
-
-
-def _mean(draws: list[Tensor]) -> Tensor:
-    return torch.stack(draws).mean(0)
+        cases: Sequence[Case],
+        missing: Sequence[Case],
+        fresh: Iterator[list[Row]],
+    ) -> Iterator[list[Row]]:
+        """The rows of all `cases`, given those of the `missing` ones."""
+        return fresh

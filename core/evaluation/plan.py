@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import numbers
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -87,3 +88,11 @@ class Plan:
 
     def changed(self, **values: Any) -> "Plan":
         return dataclasses.replace(self, **values)
+
+
+def check_options(names: Iterable[str]) -> None:
+    """For the public functions, whose further keywords become a plan's fields."""
+    fields = [field.name for field in dataclasses.fields(Plan)]
+    known = fields[fields.index("limit") :]
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"There is no option '{unknown[0]}'. Choose from {', '.join(known)}.")

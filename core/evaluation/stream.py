@@ -36,6 +36,18 @@ class Chunk:
             return self.predictions
         return torch.tensor(self.given_labels, device=device())
 
+    def halves(self) -> list["Chunk"]:
+        middle = len(self.names) // 2
+        return [
+            Chunk(
+                self.names[half],
+                Batch(self.batch.images[half]),
+                self.given_labels and self.given_labels[half],
+                self.classifier,
+            )
+            for half in (slice(middle), slice(middle, None))
+        ]
+
 
 def resolve_labels(images: ImageSet, classes: Classes) -> dict[str | None, int]:
     """The class that each of a labelled set's labels stands for."""
@@ -94,13 +106,13 @@ class ImageStream:
             return {None: only}
         return resolve_labels(images, classes)
 
-    def chunks(self, limit: int | None, half: int | None = None) -> Iterator[Chunk]:
+    def chunks(self, limit: int | None, half: int | None = None, size: int = 0) -> Iterator[Chunk]:
         """The first `limit` usable images; with `half` 0 or 1, of one of two disjoint halves."""
         usable = itertools.islice(
             self._usable(self._order[half :: 1 if half is None else 2]), limit
         )
-        size, found_any = batch_size(self._classifier.framing.shape), False
-        while group := list(itertools.islice(usable, size)):
+        shape, found_any = self._classifier.framing.shape, False
+        while group := list(itertools.islice(usable, size or batch_size(shape))):
             found_any = True
             yield Chunk(
                 [sample.name for sample, _ in group],

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from ..data.training import are_copies
-from ..defenses.base import Defense
+from ..defenses.base import Defense, Sources
 from ..models.classifier import Classifier
-from ..progress import Progress
+from ..pixels import from_bytes, to_bytes
 from .defending import Batch
 from .metrics import matching_patches, psnr, reconstruction_error, ssim
 
@@ -48,30 +48,40 @@ class Trial:
 
 
 def run_trial(
-    classifier: Classifier,
-    defense: Defense,
-    clean: Batch,
-    attacked: Batch,
-    *,
-    draw: int,
-    tolerance: float,
-    progress: Progress,
+    sources: Sources, defense: Defense, clean: Batch, attacked: Batch, draw: int, tolerance: float
 ) -> Trial:
-    before, after = (batch.defended(defense, draw, clean, progress) for batch in (clean, attacked))
-    progress(1, "Classifying")
-    defended_clean, defended_attacked = classify(
-        classifier, torch.cat([before.images, after.images])
+    classifier, progress = sources.classifier, sources.progress
+
+    def measure() -> dict[str, Tensor]:
+        before, after = (
+            each.defended(defense, draw, clean, progress) for each in (clean, attacked)
+        )
+        progress(1, "Classifying")
+        both = torch.cat([before.images, after.images])
+        metrics = [each(clean.images, before.images) for each in (reconstruction_error, psnr, ssim)]
+        return {
+            "images": to_bytes(both),
+            "probabilities": classifier.probabilities(both),
+            "matches": matching_patches(before, after, tolerance)[0],
+            "has_patches": torch.tensor(before.patches is not None),
+            "metrics": torch.cat(metrics),
+        }
+
+    key = (classifier.key, defense.key, clean.key, attacked.key, draw, tolerance)
+    entry = {k: v.cpu() for k, v in sources.stored_result("trials", key, measure, progress).items()}
+    defended_clean, defended_attacked = map(
+        View, from_bytes(entry["images"]), entry["probabilities"]
     )
+    error, decibels, similarity = entry["metrics"].tolist()
+    learned = defense.learned_from + classifier.history.learned_from
     return Trial(
         defended_clean,
         defended_attacked,
-        matches=matching_patches(before, after, tolerance)[0].cpu(),
-        has_patches=before.patches is not None,
-        reconstruction_error=float(reconstruction_error(clean.images, before.images)),
-        psnr=float(psnr(clean.images, before.images)),
-        ssim=float(ssim(clean.images, before.images)),
+        matches=entry["matches"],
+        has_patches=bool(entry["has_patches"]),
+        reconstruction_error=error,
+        psnr=decibels,
+        ssim=similarity,
         level_sizes=tuple(len(level) for level in defense.dictionaries),
-        was_learned_from=bool(
-            are_copies(clean.images, defense.learned_from + classifier.history.learned_from)
-        ),
+        was_learned_from=bool(are_copies(clean.images, learned)),
     )

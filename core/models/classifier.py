@@ -84,7 +84,7 @@ class Classifier(nn.Module):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy may get other weights, so it keeps nothing that was derived from these."""
-        return {k: value for k, value in super().__getstate__().items() if k not in _DERIVED}
+        return {k: value for k, value in vars(self).items() if k not in _DERIVED}
 
     def restricted(self, classes: Collection[int]) -> "Classifier":
         """The same network, answering only with `classes`, which keep their indices."""
@@ -104,7 +104,8 @@ class Classifier(nn.Module):
     def key(self) -> str:
         """A digest of the architecture and the weights, for cache keys."""
         weights = self.state_dict().values()
-        return digest(repr(self.network), self.framing, *weights, *self.behaviour, *self.among)
+        particulars = (*self.behaviour, *self.among, *["raw"] * (not self.normalize))
+        return digest(repr(self.network), self.framing, *weights, *particulars)
 
     @torch.no_grad()
     def probabilities(self, images: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_input
 from torch.overrides import TorchFunctionMode
 
 from ..device import has_fast_bfloat16
@@ -59,7 +60,7 @@ class _Layer:
         if self._turned:
             return self._turned(gradient, None).float()
         weight = self.weight.to(self.dtype)
-        found: Tensor = nn.grad.conv2d_input(shape, weight, gradient, self.stride, self.padding)
+        found: Tensor = conv2d_input(shape, weight, gradient, self.stride, self.padding)
         return found.float()
 
 

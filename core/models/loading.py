@@ -1,14 +1,17 @@
 """From a name or a module to a `Classifier`."""
 
 import copy
+import os
 import threading
 
 import torch
 from torch import nn
 
+from .. import hosting
 from ..progress import WAITING, Progress, silent
 from ..storage import trained
 from ..storage.memory import Recent
+from . import own
 from .classifier import Classifier
 from .wrapping import wrap_classifier
 
@@ -24,26 +27,50 @@ SUGGESTED_MODELS = {
 
 Model = str | nn.Module
 
-_shared = Recent[Classifier](limit=3)
+_shared = Recent[Classifier](limit=4)
 _loading = threading.Lock()
 
 
 @torch.inference_mode(False)  # Tensors made in that mode could never be attacked.
 def load_classifier(name: str = DEFAULT_MODEL, *, progress: Progress = silent) -> Classifier:
-    """A timm model, or one trained here, as a frozen module from [0, 1] pixels to logits."""
+    """A frozen module from [0, 1] pixels to logits.
+
+    `name` is a timm model, one trained here, a model file or a factory (`package.module:function`).
+    """
+    name = os.fspath(name)
+    if own.is_own(name):
+        own.check_may_load(name)
+        return own.load_own(name)
     from .trained import load_named  # timm takes a second to import.
 
     return load_named(name, progress)
 
 
+def offered_models() -> list[str]:
+    """For menus. On a shared server, they are the only ones that a visitor may choose."""
+    named = hosting.named_at_start("DEFENSELAB_MODELS")
+    if limits := hosting.limits():
+        return list(dict.fromkeys([*named, *limits.models]))
+    return list(dict.fromkeys([*named, *SUGGESTED_MODELS, *trained.names()]))
+
+
+def _key(name: str) -> tuple[object, ...]:
+    if not own.is_own(name):
+        return name, trained.revision(name)
+    own.check_may_load(name)
+    return name, own.revision(name)
+
+
 def if_loaded(name: str) -> Classifier | None:
-    return _shared.peek((name, trained.revision(name)))
+    return _shared.peek(_key(name))
 
 
 def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
     """The classifier that a public function's `model` argument stands for."""
     if isinstance(model, Classifier):
         return copy.copy(model)  # The caller may have changed the weights since their digest.
+    if isinstance(model, os.PathLike):
+        model = os.fspath(model)
     if not isinstance(model, str):
         return wrap_classifier(model)
     if loaded := if_loaded(model):
@@ -51,7 +78,6 @@ def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
     while not _loading.acquire(timeout=0.1):
         progress(0, WAITING)
     try:
-        key = (model, trained.revision(model))
-        return _shared.get(key, lambda: load_classifier(model, progress=progress))
+        return _shared.get(_key(model), lambda: load_classifier(model, progress=progress))
     finally:
         _loading.release()

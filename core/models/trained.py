@@ -5,10 +5,12 @@ import re
 import timm
 from torch import nn
 
+from .. import hosting
 from ..errors import InputError
 from ..progress import Progress, silent
 from ..storage import trained
 from .classifier import Classifier, History
+from .own import is_own
 from .pretrained import pretrained_network, timm_task
 from .speed import speed_up
 from .tasks import CIFAR_BACKBONE, TASKS, Task, cifar_network, digits_network
@@ -48,6 +50,8 @@ def load_named(name: str, progress: Progress) -> Classifier:
     if trained.exists(name):
         about, stored = trained.record(name), trained.tensors(name)
         task = task_of(about)
+        if is_own(about.base):  # A file from someone else must not be able to name code.
+            raise InputError(f"{name}: is damaged, or is not a DefenseLab model.")
         history = History(
             about.base, about.defense, stored["fingerprints"].float() / 255, stored.get("examples")
         )
@@ -58,12 +62,13 @@ def load_named(name: str, progress: Progress) -> Classifier:
 
 def check_model_name(name: str) -> None:
     trained.check_new_name(name)
-    if name in timm.list_pretrained() or name in timm.list_models():
-        raise InputError(f"{name} is the name of a timm model. Choose another.")
+    if name in timm.list_pretrained() or name in timm.list_models() or is_own(name):
+        raise InputError(f"{name} would name a timm model or a model file. Choose another.")
 
 
 def import_model(file_name: str, content: bytes) -> str:
     """Keep an exported model under its file's name, if it loads. Returns that name."""
+    hosting.refuse_if_shared("import a model")
     stem = file_name.lower().removesuffix(trained.SUFFIX)
     name = re.sub(r"[^a-z0-9._]+", "-", stem).strip("-._") or "imported"
     check_model_name(name)

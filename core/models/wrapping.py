@@ -19,18 +19,23 @@ _TYPICAL_PIXELS = {3: ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), 1: ((0.449
 
 @torch.inference_mode(False)
 def wrap_classifier(
-    module: nn.Module, shape: Shape = PHOTO, class_names: Sequence[str] | None = None
+    module: nn.Module,
+    shape: Shape = PHOTO,
+    class_names: Sequence[str] | None = None,
+    *,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    crop: float = 1,
+    interpolation: str = "bicubic",
 ) -> Classifier:
-    """A frozen copy of a module that maps [N, *shape] pixels in [0, 1] to logits.
+    """A frozen copy of a module that maps [N, *shape] pixels to logits.
 
-    Without `class_names`, 1,000 classes are taken to be ImageNet's.
+    It gets pixels in [0, 1], or normalised with `mean` and `std` if those are given. Without
+    `class_names`, 1,000 classes are taken to be ImageNet's.
     """
     if not isinstance(module, nn.Module):
         raise InputError(f"A model is a timm name or an nn.Module, not {type(module).__name__}.")
-    if len(shape) != 3 or shape[0] not in _TYPICAL_PIXELS:
-        raise InputError(
-            f"shape must be (channels, height, width) with 1 or 3 channels, not {shape}."
-        )
+    _check_input(shape, mean, std, crop, interpolation)
     network = copy.deepcopy(module).float().eval().to(device())
     scores = _probe(network, shape)
     count = scores.shape[1]
@@ -40,17 +45,44 @@ def wrap_classifier(
         classes = Classes(tuple(map(str, class_names)))
     else:
         raise InputError(f"The model has {count} classes, but {len(class_names)} names were given.")
-    mean, std = _TYPICAL_PIXELS[shape[0]]
-    return Classifier(
+    typical_mean, typical_std = _TYPICAL_PIXELS[shape[0]]
+    classifier = Classifier(
         network,
         name=type(module).__name__,
-        framing=Framing((shape[0], shape[1], shape[2]), crop=1),
+        framing=Framing((shape[0], shape[1], shape[2]), crop, interpolation),
         classes=classes,
-        mean=mean,
-        std=std,
-        normalize=False,
-        behaviour=(scores, _probe_gradient(network, shape)),
+        mean=typical_mean if mean is None else mean,
+        std=typical_std if std is None else std,
+        normalize=mean is not None,
+        behaviour=(scores.cpu(), _probe_gradient(network, shape).cpu()),
     )
+    vars(classifier)["wrapped_as"] = {
+        **{"shape": shape, "class_names": class_names, "mean": mean, "std": std},
+        **{"crop": crop, "interpolation": interpolation},
+    }
+    return classifier
+
+
+def _check_input(
+    shape: Shape,
+    mean: Sequence[float] | None,
+    std: Sequence[float] | None,
+    crop: float,
+    interpolation: str,
+) -> None:
+    is_whole = all(isinstance(side, int) and 1 <= side <= 4096 for side in shape)
+    if len(shape) != 3 or shape[0] not in _TYPICAL_PIXELS or not is_whole:
+        raise InputError(
+            f"shape must be (channels, height, width) with 1 or 3 channels, not {shape}."
+        )
+    if mean is not None or std is not None:
+        if mean is None or std is None or not len(mean) == len(std) == shape[0]:
+            raise InputError(f"Give mean and std together, with {shape[0]} values each.")
+        are_numbers = not any(isinstance(value, str) for value in (*mean, *std))
+        if not (are_numbers and all(0 <= m <= 1 for m in mean) and all(0 < s <= 1 for s in std)):
+            raise InputError("mean and std describe pixels in [0, 1]. Divide values by 255.")
+    if not 0 < crop <= 1 or interpolation not in ("bicubic", "bilinear", "nearest", "lanczos"):
+        raise InputError("crop is a share up to 1; interpolation is such as bicubic or bilinear.")
 
 
 @torch.no_grad()
@@ -60,7 +92,7 @@ def _probe(network: nn.Module, shape: Shape) -> Tensor:
     except (RuntimeError, AssertionError, ValueError) as error:
         raise InputError(
             f"The model does not take images of shape {list(shape)} ({error}). "
-            "Give its shape with wrap_classifier(model, shape)."
+            "Give its size in a model file, or its shape with wrap_classifier(model, shape)."
         ) from error
     if (
         not isinstance(scores, Tensor)
@@ -69,6 +101,8 @@ def _probe(network: nn.Module, shape: Shape) -> Tensor:
         or scores.shape[1] < 2
     ):
         raise InputError("The model must return one tensor of logits, shaped [N, classes].")
+    if not scores.isfinite().all():
+        raise InputError("The model returns NaN or infinite scores.")
     if (scores >= 0).all() and torch.allclose(scores.sum(1), torch.ones_like(scores[:, 0])):
         raise InputError(
             "The model returns probabilities, which weaken attacks. Remove its softmax."

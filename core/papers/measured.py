@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 import pandas as pd
 
 from ..errors import InputError
-from ..storage.folders import ASSETS
+from ..storage.folders import ASSETS, write_whole
 from ..storage.runs import Run
 from .published import Cell, find_table
 
@@ -87,10 +87,7 @@ def add_to_record(path: Path, new: Iterable[Measurement]) -> None:
     """A cell that the file already has is replaced."""
     cells = {each.place: each for each in (*(read_record(path) if path.exists() else ()), *new)}
     lines = [json.dumps(asdict(cells[place]), ensure_ascii=False) for place in sorted(cells)]
-    try:
-        path.write_text("[\n" + ",\n".join(lines) + "\n]\n", "utf-8")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror}).") from error
+    write_whole(path, ("[\n" + ",\n".join(lines) + "\n]\n").encode())
 
 
 def figure_text(value: float, measure: str) -> str:

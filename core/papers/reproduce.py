@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 import torch
 
+from ..data.opening import open_set
 from ..errors import InputError
 from ..evaluation.plan import Plan
 from ..evaluation.summary import summarize
@@ -45,6 +46,8 @@ def reproduce(
     chosen = _chosen_cells(found, rows, columns)
     if (data or train_data or model) and len({cells[0].task for cells in chosen}) > 1:
         raise InputError(f"The rows of {table} need different images. Choose one row at a time.")
+    if data:
+        open_set(data, progress)
     results = []
     for index, cells in enumerate(chosen):
         first, share = cells[0], part(progress, index, len(chosen))

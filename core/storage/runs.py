@@ -3,6 +3,8 @@
 import contextlib
 import json
 import sqlite3
+import uuid
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -52,11 +54,14 @@ class RunStore:
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or data_folder() / "runs.sqlite"
 
+    def _connect(self) -> sqlite3.Connection:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        return sqlite3.connect(self.path, timeout=30)
+
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with contextlib.closing(sqlite3.connect(self.path, timeout=30)) as database:
+            with contextlib.closing(self._connect()) as database:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version > FORMAT_VERSION:
                     raise InputError(
@@ -171,3 +176,15 @@ class RunStore:
                 return
             after = found[-1][0]
             yield after, [json.loads(row) for _, row in found]
+
+
+class PrivateRunStore(RunStore):
+    """One visitor's runs on a shared server: in memory, for as long as this object lives."""
+
+    def __init__(self) -> None:
+        super().__init__(Path(uuid.uuid4().hex))
+        weakref.finalize(self, self._connect().close)
+
+    def _connect(self) -> sqlite3.Connection:
+        address = f"file:/{self.path}?vfs=memdb"
+        return sqlite3.connect(address, timeout=30, uri=True, check_same_thread=False)

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import safetensors.torch
 from torch import Tensor
 
 from ..errors import InputError
-from .folders import data_folder
+from .folders import data_folder, write_whole
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"
@@ -105,16 +104,7 @@ def save(name: str, about: Record, values: dict[str, Tensor]) -> None:
 def add(name: str, content: bytes) -> None:
     """Keep an exported file under a new name."""
     check_new_name(name)
-    path = _path(name)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            unfinished = Path(scratch, path.name)
-            unfinished.write_bytes(content)
-            _record(unfinished, name)
-            unfinished.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror}).") from error
+    write_whole(_path(name), content, check=lambda unfinished: _record(unfinished, name))
 
 
 def delete(name: str, even_if_needed: bool = False) -> None:

@@ -16,7 +16,7 @@ from ..data.opening import Data
 from ..defenses import parse_defense
 from ..errors import InputError
 from ..evaluation.loop import Evaluation
-from ..evaluation.plan import Case, Plan
+from ..evaluation.plan import Case, Plan, check_options
 from ..evaluation.rows import CASE, as_frame
 from ..evaluation.summary import wilson
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
@@ -157,6 +157,7 @@ def audit(
     attack: str = "pgd",
     size: str = "quick",
     *,
+    cluster: object = None,
     progress: Progress = silent,
     **options: Any,
 ) -> Audit:
@@ -164,7 +165,9 @@ def audit(
 
     `options` are `limit`, `seed`, `train_data`, `surrogate`, `draws`, `eot` and `ignore_labels`.
     """
+    check_options(options)
     plan, settings = plan_audit(defense, attack, size, model, progress, data=data, **options)
-    result = report(run_audit(Evaluation(plan, progress), progress, **settings), settings["roles"])
+    evaluation = Evaluation(plan, progress, cluster=cluster)
+    result = report(run_audit(evaluation, progress, **settings), settings["roles"])
     assert result
     return result

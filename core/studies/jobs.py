@@ -1,18 +1,17 @@
 """Background work, one job at a time. Jobs belong to the process, so they outlive a page."""
 
-import logging
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
-from ..errors import InputError
+from .. import hosting
+from ..errors import InputError, unexpected
 from ..optimising import TrainingStatus
 from ..progress import Progress
 from ..workers import CancelledError, workers
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -27,15 +26,25 @@ class Job:
     active: bool = True
     result: object = None
     error: str = ""
+    _deadline: float = math.inf
     _history: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=200))
+
+    def begin(self) -> None:
+        if limits := hosting.limits():
+            self._deadline = time.monotonic() + limits.run_seconds
+        self.report(0, "Starting")
 
     def cancel(self) -> None:
         self.active = False
 
     def report(self, done: float, message: str) -> None:
+        paused = time.monotonic()
         workers.give_way()
+        self._deadline += time.monotonic() - paused
         if not self.active:
             raise CancelledError
+        if time.monotonic() > self._deadline:
+            raise InputError("This run has had its turn on the shared server. Resume it to go on.")
         if isinstance(message, TrainingStatus):
             self.losses = message.losses
         now = time.monotonic()
@@ -65,24 +74,32 @@ class Jobs:
         job = self.all.get(key)
         return job if job and job.active else None
 
-    def start(self, key: Hashable, title: str, work: Callable[[Progress], object]) -> None:
+    def start(
+        self, key: Hashable, title: str, work: Callable[[Progress], object], keep: bool = True
+    ) -> None:
+        """Without `keep`, the job is forgotten once it ends."""
         if not self.active(key):
             job = self.all[key] = Job(title, work)
-            threading.Thread(target=self._work, args=(job,), daemon=True).start()
+            threading.Thread(target=self._work, args=(key, job, keep), daemon=True).start()
 
-    def _work(self, job: Job) -> None:
+    @property
+    def are_busy(self) -> bool:
+        return self._turn.locked()
+
+    def _work(self, key: Hashable, job: Job, keep: bool) -> None:
         try:
             with self._turn:
-                job.report(0, "Starting")
+                job.begin()
                 job.result = job.work(job.report)
         except CancelledError:
             pass
         except InputError as error:
             job.error = str(error)
         except Exception as error:
-            _log.exception("%s failed", job.title)
-            job.error = f"Unexpected error: {error}"
+            job.error = unexpected(error)
         finally:
+            if not keep and self.all.get(key) is job:
+                del self.all[key]
             job.active = False
 
 

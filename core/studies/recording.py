@@ -9,7 +9,8 @@ from .. import __version__
 from ..device import device_name
 from ..digest import digest
 from ..errors import InputError
-from ..evaluation.loop import Evaluation, Listener, Row
+from ..evaluation.loop import Evaluation, Listener
+from ..evaluation.measuring import Row
 from ..evaluation.plan import Case, Plan
 from ..evaluation.stream import Chunk
 from ..pixels import to_bytes
@@ -34,9 +35,14 @@ def versions() -> dict[str, str]:
 
 class RecordedEvaluation(Evaluation):
     def __init__(
-        self, store: RunStore, run: Run, progress: Progress, listener: Listener | None
+        self,
+        store: RunStore,
+        run: Run,
+        progress: Progress,
+        listener: Listener | None,
+        cluster: object,
     ) -> None:
-        super().__init__(Plan(**run.plan), progress, listener)
+        super().__init__(Plan(**run.plan), progress, listener, cluster)
         self._store, self._run = store, run
         self._digests = store.images(run.id)
         self._saved_left_out = -1
@@ -52,9 +58,7 @@ class RecordedEvaluation(Evaluation):
             f"{what} changed since “{self._run.name}” began. Start a new run instead."
         )
 
-    def _measure(
-        self, chunk: Chunk, cases: Sequence[Case], progress: Progress
-    ) -> Iterator[list[Row]]:
+    def _missing(self, chunk: Chunk, cases: Sequence[Case]) -> Sequence[Case]:
         labels: Sequence[int | None] = chunk.given_labels or [None] * len(chunk.names)
         digests = dict(
             zip(chunk.names, map(digest, to_bytes(chunk.batch.images), labels), strict=True)
@@ -64,18 +68,29 @@ class RecordedEvaluation(Evaluation):
                 raise self._changed(f"{name} or its label has")
         self._store.add_images(self._run.id, digests)
         self.save_notes()
+        stored = self._stored(chunk)
+        return [case for case in cases if len(stored[case]) < len(chunk.names)]
 
+    def _merged(
+        self,
+        chunk: Chunk,
+        cases: Sequence[Case],
+        missing: Sequence[Case],
+        fresh: Iterator[list[Row]],
+    ) -> Iterator[list[Row]]:
+        stored = self._stored(chunk) if len(missing) < len(cases) else {}
+        for case in cases:
+            if case in missing:
+                self._store.add_rows(self._run.id, rows := next(fresh))
+                yield rows
+            else:
+                yield [stored[case][name] for name in chunk.names]
+
+    def _stored(self, chunk: Chunk) -> dict[Case, dict[str, Row]]:
         stored: dict[Case, dict[str, Row]] = defaultdict(dict)
         for row in self._store.rows_of_images(self._run.id, chunk.names):
             stored[Case(row["attack"], row["defense"], row["threat"])][row["image"]] = row
-        missing = [case for case in cases if len(stored[case]) < len(chunk.names)]
-        fresh = super()._measure(chunk, missing, progress)
-        for case in cases:
-            if len(stored[case]) == len(chunk.names):
-                yield [stored[case][name] for name in chunk.names]
-            else:
-                self._store.add_rows(self._run.id, rows := next(fresh))
-                yield rows
+        return stored
 
     def save_notes(self) -> None:
         notes, left_out = self.stream.notes, self.stream.left_out

@@ -1,6 +1,7 @@
 """Starting, resuming and deleting saved runs."""
 
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from ..data.uploads import delete_upload
-from ..errors import InputError
+from ..errors import InputError, unexpected
 from ..evaluation.loop import Evaluation, Listener
 from ..evaluation.plan import Plan
 from ..evaluation.rows import as_frame
@@ -54,18 +55,22 @@ def study(evaluation: Evaluation, kind: str, options: Json, progress: Progress) 
 
 
 def execute(
-    store: RunStore, run: Run, progress: Progress, listener: Listener | None = None
+    store: RunStore,
+    run: Run,
+    progress: Progress,
+    listener: Listener | None = None,
+    cluster: object = None,
 ) -> tuple[Evaluation, Any]:
     """Take a run from wherever it stopped to its end."""
     try:
         store.update(run.id, status="unfinished", error=None)
-        evaluation = RecordedEvaluation(store, store.get(run.id), progress, listener)
+        evaluation = RecordedEvaluation(store, store.get(run.id), progress, listener, cluster)
         result = study(evaluation, run.kind, run.details["options"], progress)
         evaluation.save_notes()
         evaluation.save_data_digest()
         store.update(run.id, status="done", result=result if run.kind == "search" else None)
     except Exception as error:
-        cause = str(error) if isinstance(error, InputError) else f"Unexpected error: {error}"
+        cause = str(error) if isinstance(error, InputError) else unexpected(error)
         store.update(run.id, status="failed", error=cause)
         raise
     return evaluation, result
@@ -77,7 +82,7 @@ def run_job(store: RunStore, run: Run) -> Job | None:
 
 
 def execute_in_background(store: RunStore, run: Run) -> None:
-    jobs.start((store.path, run.id), run.name, lambda progress: bool(execute(store, run, progress)))
+    jobs.start((store.path, run.id), run.name, functools.partial(execute, store, run), keep=False)
 
 
 def saved_frames(store: RunStore, run: Run, **only: str) -> Iterator[pd.DataFrame]:

@@ -11,17 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from ..attacks import parse_attack
-from ..attacks.threats import THREAT_TITLES
 from ..data.opening import Data
 from ..defenses import known_defenses, leading_defenses
-from ..errors import InputError
-from ..evaluation.loop import Evaluation, Row
-from ..evaluation.plan import Case, Plan
-from ..evaluation.readable import attack_title
+from ..errors import InputError, RefusedError
+from ..evaluation.loop import Evaluation
+from ..evaluation.measuring import Row
+from ..evaluation.plan import Case, Plan, check_options
 from ..evaluation.rows import as_frame
 from ..evaluation.stream import Chunk
-from ..evaluation.summary import share_text, summarize
+from ..evaluation.summary import summarize
 from ..models.loading import DEFAULT_MODEL, Model
 from ..pixels import Shape
 from ..progress import Progress, silent
@@ -90,6 +88,7 @@ def search(
     **options: Any,
 ) -> Json:
     """The `winner`, its `held_out` accuracies, the `trials`, and whether images were `too_few`."""
+    check_options(options)
     plan, settings = plan_search(
         attack, defenses, threat, give_up, seconds, data=data, model=model, **options
     )
@@ -148,44 +147,6 @@ def run_search(
     }
 
 
-def search_findings(result: Json, give_up: float) -> list[str]:
-    """The result in sentences."""
-    winner, undefended = result["held_out"][0], result["held_out"][-1]
-    count, attack = winner["images"], attack_title(parse_attack(winner["attack_settings"]))
-
-    def figures(case: Json) -> str:
-        clean, attacked = (
-            share_text(case[key] * count, count) for key in ("clean_accuracy", "accuracy")
-        )
-        return f"{clean} clean and {attacked} attacked"
-
-    tried = (
-        f"of {len(result['trials']) - 1} settings tried on up to "
-        f"{len(result['searched_images'])} images"
-    )
-    best = (
-        f"Best {tried}: {result['winner']}."
-        if winner is not undefended
-        else f"None {tried} beat no defense within the allowed loss."
-    )
-    findings = [
-        best,
-        f"With {result['model']} on {count} images that the search did not see, under {attack}, "
-        f"{THREAT_TITLES[winner['threat']].lower()}, its {winner['score']} is {figures(winner)} "
-        f"(95% intervals). With no defense it is {figures(undefended)}.",
-    ]
-    if undefended["clean_accuracy"] - winner["clean_accuracy"] > give_up + 1e-9:
-        findings.append(
-            f"On these images it gives up more than the {100 * give_up:g} points allowed."
-        )
-    if result["too_few"]:
-        findings.append(
-            f"These images are too few to tell settings apart: that takes {2 * ENOUGH_IMAGES}. "
-            "Use a larger set, such as Imagenette, or allow more time."
-        )
-    return findings
-
-
 def _rows(evaluation: Evaluation, chunk: Chunk, spec: str, progress: Progress) -> list[Row]:
     plan = evaluation.plan
     cases = [
@@ -225,7 +186,7 @@ def _search(
                     hopeless = score["loss"] > give_up + 0.6 / score["images"] ** 0.5
                     if hopeless or trial.should_prune():
                         break
-            except _OutOfTimeError:
+            except (_OutOfTimeError, RefusedError):
                 pass
         if tried[spec]["images"] == baseline["images"]:
             study.tell(trial, _value(tried[spec], give_up))

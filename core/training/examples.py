@@ -56,7 +56,7 @@ def read_examples(
         {each.name: each for each in images.samples},
     )
     crops, random = min(4, max(0, at_least // expected - 1)), generator(seed, "examples")
-    views, labels, prints = [], [], []
+    views, labels, prints = [], list[int](), []
     for chunk in stream.chunks(limit):
         progress(len(labels) / (expected * (1 + crops)), "Reading the training images")
         whole = chunk.batch.images.cpu()

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .. import hosting
 from ..data.opening import Data, open_set
 from ..defenses import assemble, parse_defense
 from ..defenses.base import Sources
@@ -20,17 +21,20 @@ from ..device import device, training_precision
 from ..digest import digest
 from ..errors import InputError
 from ..models.loading import DEFAULT_MODEL, as_classifier
+from ..models.own import is_own
 from ..models.trained import check_model_name, trainable_network
-from ..optimising import optimise
+from ..optimising import forget_checkpoint, optimise
 from ..pixels import from_bytes, is_photo_sized, to_bytes
 from ..progress import Progress, part, silent
 from ..storage import trained
 from ..storage.cache import cached
+from ..storage.folders import check_writable, data_folder
 from .examples import check_count, provenance, read_examples, stored_weights
 
 _PHOTOS, _SMALL_IMAGES = 1200, 10_000  # Views held in memory, unless `limit` asks for more.
 _LABEL_WEIGHT = 0.02
-_RATE = 3e-4
+_RATE = 2e-4
+_UNDEFENDED_SHARE = 0.25  # Without these, it gets worse on images that skip the defense.
 
 
 @torch.inference_mode(False)
@@ -47,11 +51,13 @@ def finetune(
     progress: Progress = silent,
 ) -> str:
     """Adapt `model` to `defense` on the images in `data`. Returns the new model's name."""
+    hosting.refuse_if_shared("fine-tune a model")
     parse_defense(defense)
     check_count("epochs", epochs)
+    check_writable(data_folder() / "models")
     check_count("limit", limit)
-    if not isinstance(model, str):
-        raise InputError("Only a named model can be fine-tuned: a timm model, or one trained here.")
+    if not isinstance(model, str) or is_own(model):
+        raise InputError("Only a timm model, or one trained here, can be fine-tuned.")
     if name is not None:
         check_model_name(name)
     images, original = open_set(data, progress), as_classifier(model, progress)
@@ -86,12 +92,14 @@ def finetune(
         return {"images": torch.cat([to_bytes(each).cpu() for each in done])}
 
     damaged = cached("defended-images", (defend.key, examples.key), defended, progress)["images"]
-    student = trainable_network(model, progress).to(device(), memory_format=torch.channels_last)
+    student = trainable_network(model, progress).to(device()).to(memory_format=torch.channels_last)
     learn, teach = _observer(student), _observer(copy.deepcopy(student))
     _freeze_last_stage(student)
 
     def loss_of(rows: Tensor, random: torch.Generator) -> Tensor:
         clean, shown = examples.batch(rows), from_bytes(damaged[rows]).to(device())
+        undefended = torch.rand(len(rows), 1, 1, 1, generator=random) < _UNDEFENDED_SHARE
+        shown = clean.where(undefended.to(device()), shown)
         if shape[0] == 3 and torch.rand((), generator=random) < 0.5:
             clean, shown = clean.flip(3), shown.flip(3)
         with torch.no_grad():
@@ -133,6 +141,7 @@ def finetune(
     )
     seen = torch.cat([examples.fingerprints, *map(to_bytes, original.history.learned_from)])
     trained.save(name, about, stored_weights(student) | {"fingerprints": seen})
+    forget_checkpoint(key)
     return name
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .. import hosting
 from ..data.opening import Data, open_set
 from ..device import device, training_precision
 from ..digest import digest
@@ -15,9 +16,10 @@ from ..models.classifier import Classifier
 from ..models.pretrained import pretrained_network
 from ..models.tasks import CIFAR_BACKBONE, TASKS, cifar_network, digits_network
 from ..models.trained import check_model_name
-from ..optimising import initialise, optimise
+from ..optimising import forget_checkpoint, initialise, optimise
 from ..progress import Progress, silent
 from ..storage import trained
+from ..storage.folders import check_writable, data_folder
 from .examples import check_count, provenance, read_examples, stored_weights
 
 _KEPT_EXAMPLES = 2000
@@ -51,11 +53,13 @@ def train(
     progress: Progress = silent,
 ) -> str:
     """Train `mnist`, `mnist-pgd` or `cifar10` on a labelled set or a download. Returns its name."""
+    hosting.refuse_if_shared("train a model")
     if recipe not in RECIPES:
         raise InputError(f"Unknown model '{recipe}' to train. Choose from {', '.join(RECIPES)}.")
     chosen, name = RECIPES[recipe], name or recipe
     check_model_name(name)
     check_count("epochs", epochs)
+    check_writable(data_folder() / "models")
     images = open_set(f"{chosen.task}-train" if data is None else data, progress)
     network = _fresh_network(chosen.task, seed, progress)
     classifier = Classifier(network, name=name, **vars(TASKS[chosen.task]))
@@ -94,12 +98,14 @@ def train(
     )
     kept = {"fingerprints": examples.fingerprints, "examples": examples.images[:_KEPT_EXAMPLES]}
     trained.save(name, about, stored_weights(network) | kept)
+    forget_checkpoint(key)
     return name
 
 
 def _fresh_network(task: str, seed: int, progress: Progress) -> nn.Module:
     if task == "mnist":
-        network = new_part = digits_network()
+        network = digits_network()
+        new_part: nn.Module = network
     else:
         backbone = pretrained_network(CIFAR_BACKBONE, progress)
         new_part = backbone.fc = nn.Linear(512, 10)

@@ -52,7 +52,9 @@ def _job(key: Hashable, job: Job) -> None:
             if not job.result and st.button("Resume", key=f"resume{id(job)}"):
                 jobs.start(key, job.title, job.work)
                 st.rerun()
-            st.button("Dismiss", key=f"dismiss{id(job)}", on_click=jobs.all.pop, args=(key, None))
+            if st.button("Dismiss", key=f"dismiss{id(job)}"):
+                jobs.all.pop(key, None)
+                st.rerun()
     if len(job.losses) > 1:
         losses = pd.Series(list(job.losses))
         span = max(1, len(losses) // _POINTS)

@@ -19,12 +19,12 @@ _MARKS = {PASSED: "✓ Passed", FAILED: "✗ Failed", INCONCLUSIVE: "? Inconclus
 
 
 def audit_report(audit: Audit, finished: bool) -> None:
-    _headline(audit, finished)
+    banner(*headline(audit, finished), palette.ADAPTIVE)
     side_by_side, by_budget = st.columns(2)
     with side_by_side:
-        show_figure(_threat_bars(audit), "accuracy by threat")
+        show_figure(threat_bars(audit), "accuracy by threat")
     with by_budget:
-        show_figure(_budget_curve(audit), "accuracy by budget")
+        show_figure(budget_curve(audit), "accuracy by budget")
 
     st.markdown(
         "**Is the attack strong enough to believe?** A failed check means that it is "
@@ -39,14 +39,14 @@ def audit_report(audit: Audit, finished: bool) -> None:
             )
 
     st.markdown("**The worst case per image**, over every attack within the budget")
-    st.dataframe(_per_image(audit), height=min(420, 38 + 35 * len(audit.per_image)))
+    st.dataframe(per_image(audit), height=min(420, 38 + 35 * len(audit.per_image)))
 
 
 def _attack(audit: Audit) -> str:
     return attack_title(parse_attack(str(audit.accuracies["attack"]["white"])))
 
 
-def _headline(audit: Audit, finished: bool) -> None:
+def headline(audit: Audit, finished: bool) -> tuple[str, str]:
     count, score = len(audit.per_image), audit.rows["score"].iloc[0]
     clean, worst = (
         share_text(audit.per_image[role].sum(), count) for role in ("clean", "worst_case")
@@ -58,12 +58,11 @@ def _headline(audit: Audit, finished: bool) -> None:
         if failed
         else "A stronger attack can only lower this."
     )
-    banner(
+    return (
         f"Worst case{'' if finished else ' so far'}: {worst}",
         f"That is the {score} of {model} behind {defense} on {count} images when "
         "each meets its worst "
         f"attack within the budget of {_attack(audit)}, white box; clean, it is {clean}. {caveat}",
-        palette.ADAPTIVE,
     )
 
 
@@ -78,7 +77,7 @@ def _chart(
     return figure(f"{score} {title}", [trace], x_title, score, subtitle=subtitle, **x_axis)
 
 
-def _threat_bars(audit: Audit) -> Figure:
+def threat_bars(audit: Audit) -> Figure:
     titles = {role: title for role, title in HEADLINES.items() if role in audit.per_image} | {
         "worst_case": "Worst case"
     }
@@ -101,7 +100,7 @@ def _threat_bars(audit: Audit) -> Figure:
     return _chart(audit, "by what the attacker knows", _attack(audit), trace, "")
 
 
-def _budget_curve(audit: Audit) -> Figure:
+def budget_curve(audit: Audit) -> Figure:
     shown = audit.accuracies.loc[
         [role for role in ("clean", *BUDGET_FACTORS, "unbounded") if role in audit.per_image]
     ]
@@ -118,7 +117,7 @@ def _budget_curve(audit: Audit) -> Figure:
     )
 
 
-def _per_image(audit: Audit) -> pd.DataFrame:
+def per_image(audit: Audit) -> pd.DataFrame:
     def mark(share: float) -> str:
         return "✓" if share == 1 else "✗" if share == 0 else f"{share:.0%}"
 

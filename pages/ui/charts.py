@@ -76,8 +76,8 @@ def figure(
     layout = {
         "title": heading
         | {"subtitle": {"text": as_text(subtitle).replace("\n", "<br>"), "font": {"size": 12}}},
-        "xaxis": {"title": {"text": as_text(x_title)}, **x_axis},
-        "yaxis": {"title": {"text": as_text(y_title)}, **y_axis},
+        "xaxis": {"title": {"text": as_text(x_title)}, "automargin": True, **x_axis},
+        "yaxis": {"title": {"text": as_text(y_title)}, "automargin": True, **y_axis},
         "showlegend": entries > 0,
         "legend": {
             "orientation": "h",

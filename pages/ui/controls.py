@@ -5,6 +5,7 @@ from typing import Any
 
 import streamlit as st
 
+from core import InputError, hosting
 from core.attacks import ATTACKS
 from core.attacks.base import BUDGET_KEYS, AttackSettings, Budgeted, usual_budgets
 from core.attacks.threats import THREAT_TITLES, THREATS
@@ -12,10 +13,10 @@ from core.defenses import MAX_CHAIN, Chain, chain_spec, known_defenses, leading_
 from core.defenses.base import DefenseSettings
 from core.models.classes import Classes
 from core.models.classifier import Classifier
-from core.models.loading import DEFAULT_MODEL, SUGGESTED_MODELS, as_classifier, if_loaded
+from core.models.loading import as_classifier, if_loaded, offered_models
 from core.pixels import Shape
 from core.specs import Parameter, Settings, Value
-from core.storage import trained
+from core.teaching.glossary import with_definitions
 
 from .text import plain
 from .waiting import computed
@@ -26,20 +27,42 @@ LINKED: dict[str, Any] = {"bind": "query-params"}
 
 
 def model_control() -> Classifier:
+    is_open = not hosting.limits()
     name = st.selectbox(
         "Classifier",
-        _with_current("model", [*SUGGESTED_MODELS, *trained.names()]),
-        help="Pick one, or type the name of any pretrained timm model. It is downloaded on "
-        "first use.",
+        _with_current("model", offered_models()) if is_open else offered_models(),
+        help=with_definitions(
+            "Pick one, or type the name of any pretrained timm model. It is downloaded on first "
+            "use." * is_open,
+            "Classifier",
+        ),
         key="model",
-        accept_new_options=True,
+        accept_new_options=is_open,
         **LINKED,
     )
-    name = (name or DEFAULT_MODEL).strip()
-    # Asking the workers would tell them that this visitor no longer waits for anything else.
-    return if_loaded(name) or computed(
-        ("model", name), lambda progress: as_classifier(name, progress), remember=False
-    )
+    return _loaded(name)
+
+
+def linked_model() -> Classifier:
+    """For a page with no such control: the model that a link names, or the default."""
+    return _loaded(st.query_params.get("model"))
+
+
+def _loaded(wanted: str | None) -> Classifier:
+    def load(name: str) -> Classifier:
+        # Asking the workers would tell them that this visitor no longer waits for anything else.
+        return if_loaded(name) or computed(
+            ("model", name), lambda progress: as_classifier(name, progress), remember=False
+        )
+
+    offered, name = offered_models(), (wanted or "").strip()
+    if name in ("", offered[0]) or (hosting.limits() and name not in offered):
+        return load(offered[0])
+    try:
+        return load(name)
+    except InputError as error:
+        st.error(plain(f"{error} Meanwhile, this is {offered[0]}."), icon=":material/error:")
+        return load(offered[0])
 
 
 def _with_current(key: str, options: list[str]) -> list[str]:
@@ -48,7 +71,9 @@ def _with_current(key: str, options: list[str]) -> list[str]:
 
 
 def seed_control() -> int:
-    return st.number_input("Seed", 0, 2**31, 0, key="seed", bind="query-params")
+    limits = hosting.limits()
+    most, help = limits.seeds - 1 if limits else 2**31, with_definitions("", "Seed")
+    return st.number_input("Seed", 0, most, 0, help=help, key="seed", bind="query-params")
 
 
 def threat_control() -> str:
@@ -66,7 +91,7 @@ def threat_control() -> str:
 
 def parameter_control(key: str, declared: Parameter, default: Value = None) -> Value:
     default = declared.default if default is None else default
-    common = {"help": declared.help, "key": key, **LINKED}
+    common = {"help": with_definitions(declared.help, declared.title), "key": key, **LINKED}
     if declared.kind is bool:
         return st.toggle(declared.title, bool(default), **common)
     values: list[Any] = list(declared.choices or _stops(key, declared, default))
@@ -86,7 +111,9 @@ def _stops(key: str, declared: Parameter, default: Value) -> list[float]:
     """The declared stops, and any other valid value that a link or a saved run has set."""
     current = st.session_state.get(key, declared.parse(st.query_params.get(key, "")))
     others = [
-        value for value in (default, current) if value is not None and declared.accepts(value)
+        value
+        for value in (default, None if hosting.limits() else current)
+        if value is not None and declared.accepts(value)
     ]
     return sorted({declared.cast(value) for value in (*declared.stops, *others)})
 
@@ -183,7 +210,9 @@ def _method_control(label: str, key: str, known: Any, default: str | None = None
         names,
         names.index(default) if default else 0,
         format_func=lambda name: known[name].title,
-        help="\n\n".join(f"**{each.title}**: {each.summary}" for each in known.values()),
+        help="\n\n".join(
+            f"**{plain(each.title)}**: {plain(each.summary)}" for each in known.values()
+        ),
         key=key,
         **LINKED,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 import streamlit as st
 
-from core import InputError
+from core import InputError, hosting
 from core.data.downloads import DOWNLOADS, is_download
 from core.data.opening import open_set
 from core.data.uploads import store_upload
@@ -15,7 +15,8 @@ from .controls import seed_control
 from .text import plain
 
 _UPLOAD, _PATH = "Upload", "Folder or zip on this computer"
-_SETS = {"Gallery (20 images)": "gallery"} | {title: name for name, title in DOWNLOADS.items()}
+_GALLERY = "Gallery (20 images)"
+_SETS = {_GALLERY: "gallery"} | {title: name for name, title in DOWNLOADS.items()}
 _LAYOUT = "A folder for each class, or a labels.csv with the columns file and label, or no labels."
 
 
@@ -45,9 +46,8 @@ def source_control(
     later: Mapping[str, str] | None = None,
 ) -> Source:
     """`named` sets are offered before the user's own, and `later` ones after."""
-    kind = st.selectbox(
-        label, [*named, _PATH, _UPLOAD, *(later or ())], help=help, key=key, bind="query-params"
-    )
+    options = [*named, _UPLOAD] if hosting.limits() else [*named, _PATH, _UPLOAD, *(later or ())]
+    kind = st.selectbox(label, options, help=help, key=key, bind="query-params")
     if kind == _UPLOAD:
         files = st.file_uploader(
             "Images, with or without a labels.csv; or one zip",
@@ -71,15 +71,24 @@ def source_control(
 
 
 def data_control() -> Source:
+    if limits := hosting.limits():
+        return source_control("Images", "data", {_GALLERY: "gallery", **limits.sets}, _LAYOUT)
     help = f"{_LAYOUT} Imagenette, MNIST and CIFAR-10 are downloaded on first use."
     return source_control("Images", "data", dict(_SETS), help)
 
 
 def limit_control() -> int:
     help = "A seeded sample from the whole set."
+    most = limits.images if (limits := hosting.limits()) else 10**7
     return int(
         st.number_input(
-            "Most images to test", 1, 10**7, 100, help=help, key="limit", bind="query-params"
+            "Most images to test",
+            1,
+            most,
+            min(100, most),
+            help=help,
+            key="limit",
+            bind="query-params",
         )
     )
 
@@ -88,7 +97,9 @@ def further_controls() -> tuple[Source, dict[str, Any]]:
     """The training images, and the rest of a plan's options."""
     with st.expander("Training images, classes and seed", type="compact"):
         help = "What dictionaries and universal attacks learn from. Those images are never tested."
-        training = source_control("Learn from", "train", {"Built-in images": None}, help)
+        training = Source("Built-in images")
+        if not hosting.limits():
+            training = source_control("Learn from", "train", {training.title: None}, help)
         ignore = st.toggle(
             "Ignore the labels",
             help="Score agreement with the clean prediction instead.",

@@ -4,44 +4,47 @@ import importlib
 from pathlib import Path
 
 import streamlit as st
+from starlette.formparsers import MultiPartParser
 
+from core import hosting
 from core.storage.folders import ASSETS
 
 from .text import errors_shown
+from .visitor import remember_browser
 
 _PAGES = Path(__file__).resolve().parents[1]
-_ICONS = {
-    "playground": "tune",
-    "tradeoffs": "show_chart",
-    "audit": "fact_check",
-    "papers": "article",
-    "workshop": "build",
-}
+_NAMES = ("playground", "tradeoffs", "audit", "inside", "learn", "present", "papers", "workshop")
 
 
 def page(name: str) -> st.Page:
     return st.Page(
-        _PAGES / f"{name}.py",
-        title=name.capitalize(),
-        icon=f":material/{_ICONS[name]}:",
-        url_path=name,
-        default=name == "playground",
+        _PAGES / f"{name}.py", title=name.capitalize(), url_path=name, default=name == "playground"
     )
 
 
 def run() -> None:
     """Draw the page that the URL names. A page file calls this if Streamlit runs it directly."""
-    st.set_page_config(page_icon=ASSETS / "icon.svg", layout="wide", initial_sidebar_state=340)
+    st.set_page_config(page_icon=ASSETS / "icon.svg", layout="wide", initial_sidebar_state=320)
     st.logo(ASSETS / "logo.svg", icon_image=ASSETS / "icon.svg", size="large")
     st.html(ASSETS / "style.css")
-    chosen = st.navigation([page(name) for name in _ICONS], position="top")
+    chosen = st.navigation([page(name) for name in _NAMES], position="top")
     st.set_page_config(page_title=f"{chosen.title} · DefenseLab")
     _keep_settings_in_url(chosen.title)
-    with st.spinner("Starting DefenseLab…"):
-        module = importlib.import_module(f"pages.{chosen.title.lower()}")
-        from .waiting import page_run
-    with page_run(), errors_shown(st):
-        module.render()
+    with errors_shown(st):
+        _apply_mode()
+        with st.spinner("Starting DefenseLab…"):
+            module = importlib.import_module(f"pages.{chosen.title.lower()}")
+            from .waiting import page_run
+        with page_run():
+            module.render()
+
+
+def _apply_mode() -> None:
+    hosting.start_serving(st.get_option("server.address"))
+    if hosting.limits():
+        # Otherwise any upload over 1 MB passes through a temporary file.
+        MultiPartParser.spool_max_size = (st.get_option("server.maxUploadSize") + 2) * 2**20
+        remember_browser()
 
 
 def _keep_settings_in_url(page_title: str) -> None:

@@ -14,19 +14,23 @@ from core.evaluation.rows import as_csv, as_frame
 from core.evaluation.summary import Summary, label_warning
 from core.storage.memory import Recent
 from core.storage.runs import Json, Run, RunStore
+from core.studies.allowance import allowed_plan, check_turn
 from core.studies.command import repeat_command
 from core.studies.jobs import Job
 from core.studies.running import delete_run, execute_in_background, open_run, run_job, saved_frames
 
+from .report import report_button
+from .run_report import run_report
 from .text import errors_shown, plain
+from .visitor import run_store
 
 _PAGE_OF_KIND = {"sweep": "run", "search": "run", "audit": "audit"}
 
 
 def start_run(name: str, kind: str, plan: Plan, options: Json | None = None) -> Run:
     """Start the run, or go on with the same one, and make it the one that its page shows."""
-    store = RunStore()
-    run = open_run(store, name, kind, plan, options)
+    store = run_store()
+    run = open_run(store, name, kind, allowed_plan(store, plan), options)
     if run.status != "done":
         execute_in_background(store, run)
     st.session_state[f"chosen.{_PAGE_OF_KIND[kind]}"] = run.id
@@ -41,7 +45,7 @@ def run_chooser(key: str, runs: Sequence[Run]) -> Run:
     """The run that was just started, else the one in the URL, else the newest."""
     by_id, linked = {run.id: run for run in runs}, st.query_params.get(key, "")
     if f"chosen.{key}" not in st.session_state and linked:
-        if linked.isdecimal() and int(linked) in by_id:
+        if linked in map(str, by_id):
             st.session_state[f"chosen.{key}"] = int(linked)
         else:
             st.toast("The run in that link is not saved here. This is the newest one.")
@@ -64,8 +68,9 @@ def run_chooser(key: str, runs: Sequence[Run]) -> Run:
 
 
 def run_actions(run: Run) -> None:
-    store = RunStore()
+    store = run_store()
     with st.popover("Export", icon=":material/download:"):
+        report_button(lambda: run_report(store, run), run.kind)
         st.download_button(
             "Rows as CSV",
             lambda: "".join(
@@ -98,7 +103,7 @@ def run_actions(run: Run) -> None:
 
 def watch(run: Run, draw: Callable[[Run], None]) -> None:
     """Draw the run's state and its results, and keep both current while it is being worked on."""
-    store = RunStore()
+    store = run_store()
     was_active = run_job(store, run) is not None
 
     def refreshed(seconds: int, show: Callable[[Run], None]) -> None:
@@ -142,6 +147,7 @@ def _state(store: RunStore, run: Run) -> None:
             else:
                 st.info("This run stopped before its end. What it measured is kept.")
             if st.button("Resume"):
+                check_turn(store)
                 execute_in_background(store, run)
                 st.rerun()
     for note in run.details.get("notes", ()):
@@ -172,7 +178,7 @@ _followed = Recent[_Followed](limit=30)
 
 def summary_of(run: Run) -> pd.DataFrame:
     """The run's summary so far, with a column `run`. Only new rows are read."""
-    store = RunStore()
+    store = run_store()
     followed = _followed.get((store.path, run.id, run.created), _Followed)
     with followed.lock:
         for mark, rows in store.pages(run.id, followed.mark):

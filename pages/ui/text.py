@@ -1,6 +1,7 @@
 """Keeping users' text as text."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from html import escape
@@ -9,6 +10,7 @@ from typing import Any
 import streamlit as st
 
 from core import InputError
+from core.errors import unexpected
 
 
 def plain(text: str) -> str:
@@ -27,8 +29,12 @@ def banner(headline: str, sentence: str, colour: str) -> None:
 
 @contextlib.contextmanager
 def errors_shown(place: Any) -> Iterator[None]:
-    """Show bad input as a message in `place`, which is `st` or a container, and go on."""
+    """Show any error as a message in `place`, which is `st` or a container, and go on."""
     try:
         yield
     except InputError as error:
         place.error(plain(str(error)), icon=":material/error:")
+    except Exception as error:
+        if os.environ.get("DEFENSELAB_DEBUG"):
+            raise
+        place.error(plain(unexpected(error)), icon=":material/error:")

@@ -5,13 +5,15 @@ import functools
 import gc
 import time
 import uuid
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
 import streamlit as st
 
+from core.evaluation.scene import Scene
 from core.progress import Progress
-from core.workers import workers
+from core.studies.jobs import jobs
+from core.workers import Obtain, workers
 
 from .text import plain
 
@@ -29,6 +31,7 @@ def _visitor() -> str:
 def page_run() -> Iterator[None]:
     """Holds the progress bar's place. A run that reaches its end wants no more work."""
     st.session_state["_bar"] = st.container(key="progress").empty()
+    workers.make_room()
     yield
     workers.release(_visitor())
     _freeze_start_up_objects()
@@ -56,3 +59,14 @@ def computed(key: Hashable, compute: Callable[[Progress], T], *, remember: bool 
     finally:
         if shown:
             st.session_state["_bar"].empty()
+
+
+def compute_ahead(scenes: Sequence[Scene]) -> None:
+    """Have these ready, unless the machine has something else to do."""
+
+    def plan(obtain: Obtain) -> None:
+        for scene in scenes:
+            scene.changed(obtain=obtain).view("defended_attacked")
+
+    if not jobs.are_busy:
+        workers.when_idle(plan)

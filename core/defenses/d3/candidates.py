@@ -65,19 +65,26 @@ class PatchSampler:
 
     def blocks(self, total: int, random: torch.Generator) -> Iterator[Tensor]:
         """`total` normalised patches or a few more, as [BLOCK, C*P*P] blocks on the device."""
+        return (block for _, block in self.located_blocks(total, random))
+
+    def located_blocks(
+        self, total: int, random: torch.Generator
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each block after its patches' [BLOCK, 3] positions."""
         patch, (_, count, channels, height, width) = self._patch, self._views.shape
         # Each line of a patch is a run of memory, so a whole block is one gather.
         runs = self._views.view(-1).unfold(0, patch, 1)
         for _ in range(0, total, BLOCK):
             image, top, left = self.positions(BLOCK, random)
+            places = torch.stack([image, top, left], 1)
             mirrored, colours = _variations(channels, random)
             planes = ((mirrored * count + image) * channels)[:, None] + colours
             left = left.where(mirrored == 0, width - patch - left)
             starts = (planes * height + top[:, None]) * width + left[:, None]
-            starts = starts[torch.randperm(BLOCK, generator=random)]
-            lines = (starts[..., None] + width * torch.arange(patch)).flatten()
+            order = torch.randperm(BLOCK, generator=random)
+            lines = (starts[order, :, None] + width * torch.arange(patch)).flatten()
             patches = runs.index_select(0, lines).view(BLOCK, channels, 1, -1)
-            yield patches.sub_(self._mean).div_(self._std).flatten(1).to(device())
+            yield places[order], patches.sub_(self._mean).div_(self._std).flatten(1).to(device())
 
 
 def _variations(channels: int, random: torch.Generator) -> tuple[Tensor, Tensor]:

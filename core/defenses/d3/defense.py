@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ... import hosting
 from ...device import require_memory
+from ...errors import RefusedError
 from ...pixels import Shape, is_photo_sized, with_gradient_of
 from ...specs import parameter
 from ..base import Call, DefenseSettings, Reconstruction, Sources, Stage
@@ -120,13 +122,20 @@ class D3Stage(Stage):
 
     def __init__(self, settings: D3, sources: Sources) -> None:
         super().__init__(settings, sources)
-        self._mean, self._std = sources.classifier.mean, sources.classifier.std
+        self.mean, self.std = sources.classifier.mean, sources.classifier.std
         distinct = 1 if settings.shared else settings.sparsity
-        level_bytes = 4 * settings.atoms * len(self._mean) * settings.patch**2
+        level_bytes = 4 * settings.atoms * len(self.mean) * settings.patch**2
         require_memory(int(1.15 * distinct + 2) * level_bytes, "This D3 dictionary")
+        if (limits := hosting.limits()) and distinct * level_bytes > limits.dictionary_mb * 10**6:
+            raise RefusedError(
+                f"These dictionaries take {distinct * level_bytes / 10**6:,.0f} MB, and "
+                "this shared "
+                f"server allows {limits.dictionary_mb:,}. Choose a smaller κ, η or P."
+            )
         learner = Learner(settings.recipe, sources)
         self.levels = learner.levels(distinct) * (settings.sparsity // distinct)
         self.key = learner.key
+        self.stored = [learner.entry(level) for level in range(distinct)]
 
     @property
     def dictionaries(self) -> list[Tensor]:
@@ -142,17 +151,15 @@ class D3Stage(Stage):
         load = 1 if self.settings.randomized else max(1, capacity // values)
         outputs, patches = [], []
         for start in range(0, count, load):
-            normalised = grid.cut((images[start : start + load] - self._mean) / self._std)
+            normalised = grid.cut((images[start : start + load] - self.mean) / self.std)
             # A large image goes through in parts, each of which stays in the processor's cache.
             parts = normalised.flatten(0, 2).tensor_split(max(1, normalised.numel() // capacity))
             done = [self._rebuild(each, call, start, index) for index, each in enumerate(parts)]
             rebuilt = (torch.cat(done) if len(done) > 1 else done[0]).view_as(normalised)
-            outputs.append(grid.average(rebuilt) * self._std + self._mean)
+            outputs.append(grid.average(rebuilt) * self.std + self.mean)
             if call.keep_patches:
                 by_channel = rebuilt.unflatten(3, (channels, -1))
-                patches.append(
-                    by_channel.mul_(self._std[..., 0]).add_(self._mean[..., 0]).flatten(3)
-                )
+                patches.append(by_channel.mul_(self.std[..., 0]).add_(self.mean[..., 0]).flatten(3))
         return Reconstruction(
             torch.cat(outputs), [each for part in patches for each in part] or None
         )
@@ -179,5 +186,5 @@ class D3Stage(Stage):
         choosers = [functools.partial(chooser, number) for number in range(settings.sparsity)]
         if not settings.keep_mean:
             return matching_pursuit(patches, self.dictionaries, choosers)
-        means = channel_means(patches, len(self._mean))
+        means = channel_means(patches, len(self.mean))
         return means + matching_pursuit(patches - means, self.dictionaries, choosers)

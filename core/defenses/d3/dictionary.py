@@ -8,6 +8,7 @@ from pathlib import PurePath
 import torch
 from torch import Tensor
 
+from ... import hosting
 from ...device import device
 from ...digest import digest, generator
 from ...progress import Progress, part
@@ -57,9 +58,12 @@ class Learner:
             levels.append(_in_memory.get((self.key, number), load))
         return levels
 
+    def entry(self, level: int) -> tuple[str, tuple[str, int]]:
+        return "dictionaries", (self.key, level)
+
     def _load(self, earlier: Sequence[AtomSearch], progress: Progress) -> AtomSearch:
         learn = functools.partial(self._learn, earlier, progress)
-        entry = cached("dictionaries", (self.key, len(earlier)), learn, progress, self._about())
+        entry = cached(*self.entry(len(earlier)), learn, progress, self._about())
         return AtomSearch(entry["atoms"].to(device()), entry["basis"].to(device()), len(earlier))
 
     def _about(self) -> str:
@@ -84,12 +88,16 @@ class Learner:
 
     def patches(self, level: int) -> Iterator[Tensor]:
         """The blocks of patches that the level (from 0) draws its candidates from."""
+        return (block for _, block in self.located_patches(level))
+
+    def located_patches(self, level: int) -> Iterator[tuple[Tensor, Tensor]]:
         random = generator(self.sources.seed, "candidates", level)
         channels = self.sources.original.framing.shape[0]
-        for block in self.sampler.blocks(self.candidate_limit, random):
-            yield block - channel_means(block, channels) if self.recipe.keep_mean else block
+        for places, block in self.sampler.located_blocks(self.candidate_limit, random):
+            yield places, block - channel_means(block, channels) if self.recipe.keep_mean else block
 
     def _learn(self, earlier: Sequence[AtomSearch], progress: Progress) -> dict[str, Tensor]:
+        hosting.check_learning()
         wanted, tried = self.recipe.atoms, 0
 
         def candidates() -> Iterator[Tensor]:

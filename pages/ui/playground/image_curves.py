@@ -1,21 +1,23 @@
 """Curves for the one image in the playground."""
 
-import streamlit as st
-from torch import Tensor
+from collections.abc import Sequence
 
+import streamlit as st
+
+from core.evaluation.scene import Scene
 from core.specs import Parameter
 
 from .. import palette
-from ..charts import figure, line, mark_x, show_chart
-from .scene import Scene, Shown
+from ..charts import Figure, figure, line, mark_x, show_chart
+from ..waiting import compute_ahead
 
 _POINTS = 10
 
 
-def image_curves(scene: Scene, attacked: Shown) -> None:
+def image_curves(scene: Scene) -> list[Figure]:
     first = scene.chain[0]
     if not first.main_parameter:
-        return
+        return []
     declared = first.parameters(scene.classifier.framing.shape)[first.main_parameter]
     current = getattr(first, first.main_parameter)
     charts = st.container()
@@ -24,7 +26,7 @@ def image_curves(scene: Scene, attacked: Shown) -> None:
         st.caption(
             "The attack was made for the current setting, so it is weaker at the other points."
         )
-    trials = [scene.with_main_parameter(value).defense_stage(attacked) for value in values]
+    trials = [scene.with_main_parameter(value).trial_on(scene.attacked) for value in values]
 
     def confidence(view: str) -> list[float]:
         return [float(getattr(trial, view).probabilities[scene.label]) for trial in trials]
@@ -60,6 +62,16 @@ def image_curves(scene: Scene, attacked: Shown) -> None:
     for column, (key, chart) in zip(charts.columns(3), figures.items(), strict=True):
         with column:
             show_chart(mark_x(chart, current), key)
+    return list(figures.values())
+
+
+def prepare_next_stop(scene: Scene) -> None:
+    """The curves have computed the stops below this one. The next may need a level learned."""
+    first = scene.chain[0]
+    declared = first.parameters(scene.classifier.framing.shape).get(first.main_parameter)
+    if declared and declared.costly and len(scene.chain) == 1 and not scene.is_adaptive:
+        above = [stop for stop in declared.stops if stop > getattr(first, first.main_parameter)]
+        compute_ahead([scene.with_main_parameter(stop) for stop in above[:1]])
 
 
 def _values(declared: Parameter, current: float) -> list[float]:
@@ -73,19 +85,23 @@ def _values(declared: Parameter, current: float) -> list[float]:
         )
         if not st.toggle(label, key="whole_curve", persist_state="session"):
             stops = [stop for stop in stops if stop <= reached]
-    elif len(stops) > _POINTS:
-        # More points at the low end, where the curves bend.
-        stops = [stops[round((len(stops) - 1) * (i / (_POINTS - 1)) ** 2)] for i in range(_POINTS)]
-    return sorted({*stops, current})
+    return sorted({*spread_stops(stops), current})
 
 
-def attack_progress(confidence: Tensor) -> None:
-    steps = list(range(len(confidence)))
-    trace = line("", steps, confidence.tolist(), palette.ADAPTIVE)
+def spread_stops(stops: Sequence[float]) -> Sequence[float]:
+    """At most ten, with more at the low end, where the curves bend."""
+    if len(stops) <= _POINTS:
+        return stops
+    return [stops[round((len(stops) - 1) * (i / (_POINTS - 1)) ** 2)] for i in range(_POINTS)]
+
+
+def attack_progress(scene: Scene) -> list[Figure]:
+    confidence = scene.attack_stage[1].confidence
+    if not (scene.is_adaptive and scene.threat == "white" and len(confidence) > 1):
+        return []
+    trace = line("", range(len(confidence)), confidence.tolist(), palette.ADAPTIVE)
     title = "The true class, as seen through the defense, while the attacker adapts"
-    show_chart(
-        figure(
-            title, [trace], "Attack step", "Probability", height=190, dtick=max(1, len(steps) // 15)
-        ),
-        "adapting",
-    )
+    ticks = max(1, len(confidence) // 15)
+    chart = figure(title, [trace], "Attack step", "Probability", height=190, dtick=ticks)
+    show_chart(chart, "adapting")
+    return [chart]

@@ -8,8 +8,12 @@ from torch import Tensor
 
 from core.data.images import to_png
 from core.digest import digest
+from core.evaluation.scene import VIEW_TITLES, Scene
 from core.evaluation.trial import View
 from core.models.classes import Classes
+
+from .. import palette
+from ..text import plain
 
 
 def show_image(image: Tensor, alt: str) -> None:
@@ -20,30 +24,38 @@ def show_image(image: Tensor, alt: str) -> None:
         st.image(to_png(image), width="stretch", output_format="PNG", alt=alt)
 
 
-def image_panel(
-    title: str, view: View, classes: Classes, label: int, colour: str, file: str
-) -> None:
-    mark = "✓ right" if view.prediction == label else "✗ wrong"
+def captioned(image: Tensor, title: str, note: str = "", alt: str = "") -> None:
+    with st.container(gap="xsmall"):
+        show_image(image, alt or title)
+        st.markdown(f":small[**{plain(title)}**]" + f"  \n:small[{plain(note)}]" * bool(note))
+
+
+def image_panel(scene: Scene, name: str, file: str = "", answers: int = 5) -> None:
+    """One of a scene's views with the classifier's answers, and with `file`, its download."""
+    title, view, classes = VIEW_TITLES[name], scene.view(name), scene.classifier.classes
+    mark = "✓ right" if scene.is_right(name) else "✗ wrong"
+    colour = palette.CLEAN if "clean" in name else palette.ATTACKED
     with st.container(
         gap="xsmall", key=f"panel-{title.lower().replace(' ', '-').replace(',', '')}"
     ):
         st.html(f'<div class="panel-title"><b>{title}</b><span>{mark}</span></div>')
         show_image(view.image, f"{title}: classified as {classes.name(view.prediction)}")
-        st.html(_top_five(view, classes, label, colour))
-        st.download_button(
-            "Download PNG",
-            lambda: to_png(view.image),
-            file,
-            "image/png",
-            key=f"download-{title}",
-            on_click="ignore",
-            type="tertiary",
-            icon=":material/download:",
-        )
+        st.html(_top_answers(view, classes, scene.label, colour, answers))
+        if file:
+            st.download_button(
+                "Download PNG",
+                lambda: to_png(view.image),
+                file,
+                "image/png",
+                key=f"download-{title}",
+                on_click="ignore",
+                type="tertiary",
+                icon=":material/download:",
+            )
 
 
-def _top_five(view: View, classes: Classes, label: int, colour: str) -> str:
-    probabilities, indices = view.probabilities.topk(min(5, len(classes)))
+def _top_answers(view: View, classes: Classes, label: int, colour: str, count: int) -> str:
+    probabilities, indices = view.probabilities.topk(min(count, len(classes)))
     rows = []
     for probability, index in zip(probabilities.tolist(), indices.tolist(), strict=True):
         name = escape(classes.name(index))

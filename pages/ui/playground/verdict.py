@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from core.attacks.threats import THREATS
 from core.evaluation.readable import attack_title
-from core.evaluation.trial import Trial
-
-from .scene import Scene, Shown
+from core.evaluation.scene import Scene
 
 
 @dataclass(frozen=True)
@@ -16,7 +14,9 @@ class Verdict:
     attacker_won: bool = False
 
 
-def verdict(scene: Scene, attacked: Shown, trial: Trial) -> Verdict:
+def verdict(scene: Scene) -> Verdict:
+    attacked, trial = scene.attacked, scene.trial
+
     def named(index: int) -> str:
         return f"“{scene.classifier.classes.name(index)}”"
 

@@ -9,17 +9,19 @@ from core import InputError
 from core.attacks import parse_attack
 from core.data.builtin import for_task
 from core.data.opening import open_set
+from core.data.pictures import Picture, make_picture
 from core.data.sets import Sample
 from core.defenses import parse_defense
 from core.models.loading import as_classifier
 from core.storage.memory import Recent
-from core.storage.runs import Run, RunStore
+from core.storage.runs import Run
 from core.studies.running import saved_rows
 
 from .. import router
 from ..changes import attack_change, defense_change, request_change, threat_change
-from ..playground.picker import Picture, make_picture, picture_change
+from ..playground.picker import picture_change
 from ..text import plain
+from ..visitor import run_store
 
 _PER_PAGE = 12
 _sets = Recent[dict[str, Sample]](limit=2)
@@ -40,10 +42,10 @@ def outcomes(rows: pd.DataFrame) -> dict[str, tuple[str, pd.DataFrame]]:
 
 def examples(run: Run, case: pd.Series) -> None:
     rows = saved_rows(
-        RunStore(), run, attack=case["attack"], defense=case["defense"], threat=case["threat"]
+        run_store(), run, attack=case["attack"], defense=case["defense"], threat=case["threat"]
     )
     samples = _sets.get(
-        (run.id, run.created),
+        (run_store().path, run.id, run.created),
         lambda: {
             each.name: each
             for each in for_task(open_set(run.plan["data"]), run.details.get("task", "")).samples
@@ -64,7 +66,8 @@ def _example(run: Run, row: pd.Series, sample: Sample | None) -> None:
         if sample is None:
             raise InputError(f"{row['image']}: is no longer in the set.")
         picture = _pictures.get(
-            (run.id, run.created, sample.name), lambda: make_picture(sample.name, sample.read())
+            (run_store().path, run.id, run.created, sample.name),
+            lambda: make_picture(sample.name, sample.read()),
         )
     except InputError as error:
         st.caption(plain(str(error)))

@@ -1,18 +1,21 @@
 """The figures of a sweep, from its summary. Functions here return charts and draw nothing."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from core import InputError
 from core.attacks import parse_attack
 from core.attacks.threats import THREAT_TITLES
+from core.defenses import parse_defense
 from core.evaluation.readable import attack_title, with_interval
 from core.evaluation.summary import pareto_front
 from core.pixels import Shape
 from core.specs import Parameter
-from core.studies.axes import Axis, along
+from core.studies.axes import Axis, along, swept_axes
 
 from .. import palette
 from ..charts import Figure, Trace, as_text, error_bars, figure, line
@@ -298,3 +301,39 @@ def proxy_fits(cases: pd.DataFrame) -> dict[str, Figure]:
             share=y != "defense_ratio",
         )
     return charts
+
+
+def can_plot(table: pd.DataFrame) -> bool:
+    """Not if it names a plug-in that is not loaded, or has changed, since axes come from specs."""
+    try:
+        for spec in table["defense_settings"].unique():
+            parse_defense(spec)
+    except InputError:
+        return False
+    return True
+
+
+def curve_charts(table: pd.DataFrame, titles: Sequence[str], shape: Shape) -> dict[str, Figure]:
+    """For each of these metrics, the heat maps and the curves along every swept axis."""
+    axes = swept_axes(table, shape)
+    charts: dict[str, Figure] = {}
+    for title in [each for each in METRICS if each in titles]:
+        for pair in itertools.combinations(axes, 2):
+            maps = heat_maps(table, {axis: axes[axis] for axis in pair}, title, shape)
+            charts |= {
+                f"{title} by {pair[0].key} and {pair[1].key} {n}": each
+                for n, each in enumerate(maps, 1)
+            }
+        for axis, declared in axes.items():
+            if chart := curves(table, axis, declared, title, shape):
+                charts[f"{title} by {axis.side} {axis.key}"] = chart
+    return charts
+
+
+def attacked_cases(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The described cases of each attack and threat, by its title."""
+    attacked = table[table["attack_settings"] != "none"].dropna(subset="accuracy")
+    return {
+        f"{condition(str(attack), str(threat))} · {attack}": described(group)
+        for (attack, threat), group in attacked.groupby(["attack_settings", "threat"], sort=False)
+    }

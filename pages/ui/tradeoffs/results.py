@@ -1,17 +1,17 @@
 """What a sweep or a search has found so far."""
 
-import itertools
 from collections.abc import Callable, Sequence
 
 import pandas as pd
 import streamlit as st
 
+from core import hosting
 from core.evaluation.plan import Plan
 from core.evaluation.readable import readable, white_box_gap
 from core.pixels import PHOTO, Shape
 from core.storage.runs import Json, Run
 from core.studies.axes import along, swept_axes
-from core.studies.search import search_findings
+from core.studies.search_findings import search_findings
 
 from ..charts import Figure, show_figure
 from ..runs import run_title, start_run, summary_of
@@ -26,6 +26,10 @@ def sweep_results(run: Run, overlaid: Sequence[Run]) -> None:
         st.caption("The curves appear here as soon as the first images are done.")
         return
     table, shape = pd.concat(tables, ignore_index=True), tuple(run.details.get("shape", PHOTO))
+    if not figures.can_plot(table):
+        st.info("This run used a defense of your own. Start with its --plugin to see the charts.")
+        _table(table)
+        return
     with st.container():
         if white_box_gap(table):
             _white_box_offer(run, Plan(**run.plan).changed(threats=(*run.plan["threats"], "white")))
@@ -88,17 +92,6 @@ def _curves(table: pd.DataFrame, shape: Shape) -> None:
         key="show",
         bind="query-params",
     )
-    charts: dict[str, Figure] = {}
-    for title in [each for each in figures.METRICS if each in titles]:
-        for pair in itertools.combinations(axes, 2):
-            maps = figures.heat_maps(table, {axis: axes[axis] for axis in pair}, title, shape)
-            charts |= {
-                f"{title} by {pair[0].key} and {pair[1].key} {n}": each
-                for n, each in enumerate(maps, 1)
-            }
-        for axis, declared in axes.items():
-            if chart := figures.curves(table, axis, declared, title, shape):
-                charts[f"{title} by {axis.side} {axis.key}"] = chart
     on_curves = {spec for axis in axes for spec in along(table, [axis], shape)["defense"]}
     with st.container():
         if others := [
@@ -107,7 +100,7 @@ def _curves(table: pd.DataFrame, shape: Shape) -> None:
             st.caption(
                 plain(f"On no curve, but in the Pareto front and the table: {', '.join(others)}.")
             )
-    _grid(charts)
+    _grid(figures.curve_charts(table, titles, shape))
 
 
 def _attacked_cases(run: Run, table: pd.DataFrame) -> pd.DataFrame | None:
@@ -122,18 +115,14 @@ def _attacked_cases(run: Run, table: pd.DataFrame) -> pd.DataFrame | None:
             Plan(**run.plan).changed(quick=False),
         )
         return None
-    attacked = table[table["attack_settings"] != "none"].dropna(subset="accuracy")
-    groups = {
-        f"{figures.condition(str(attack), str(threat))} · {attack}": group
-        for (attack, threat), group in attacked.groupby(["attack_settings", "threat"], sort=False)
-    }
+    groups = figures.attacked_cases(table)
     if not groups:
         st.caption("This view needs attacked images, and there are none yet.")
         return None
     chosen = (
         st.selectbox("Under", list(groups), key="under") if len(groups) > 1 else next(iter(groups))
     )
-    return figures.described(groups[chosen])
+    return groups[chosen]
 
 
 def _pareto(run: Run, table: pd.DataFrame, overlaid: Sequence[Run]) -> None:
@@ -195,6 +184,7 @@ def search_results(run: Run) -> None:
         st.markdown(plain(sentence))
     if result["too_few"]:
         st.warning(plain(rest[-1]))
+    if result["too_few"] and not hosting.limits():
         larger, more_time = (
             plan.changed(data="imagenette", limit=400),
             {"seconds": max(600, options["seconds"])},

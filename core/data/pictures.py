@@ -1,0 +1,56 @@
+"""Single images as the pages offer them: with a name, a thumbnail and perhaps a label."""
+
+import base64
+import functools
+import io
+from dataclasses import dataclass
+
+from PIL import Image, ImageOps
+
+from ..digest import digest
+from ..models.classes import imagenet_classes
+from ..models.tasks import TASKS
+from .builtin import gallery
+from .images import decode
+
+OPENING_PHOTO = 13  # Every paper setting recovers this one by a wide margin.
+_THUMBNAIL = 96
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    content: bytes
+    key: str
+    thumbnail: str  # A data URL.
+    label: int | None = None
+    task: str = ""  # The task, or the model, whose classes `label` counts.
+    gallery_file: str = ""  # Empty for the user's own.
+    train_data: str | None = None  # What defenses learned from, in the run it came from,
+    among: tuple[int, ...] = ()  # and the classes that the model was restricted to.
+
+
+def data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def make_picture(
+    name: str, content: bytes, label: int | None = None, task: str = "", gallery_file: str = ""
+) -> Picture:
+    small = ImageOps.fit(decode(name, content, _THUMBNAIL), (_THUMBNAIL,) * 2, Image.Resampling.BOX)
+    file = io.BytesIO()
+    small.save(file, "JPEG", quality=70)
+    thumbnail = data_url(file.getvalue(), "jpeg")
+    return Picture(name, content, digest(content), thumbnail, label, task, gallery_file)
+
+
+@functools.cache
+def gallery_pictures(task: str) -> list[Picture]:
+    images = gallery(task)
+    classes = TASKS[task].classes if task in TASKS else imagenet_classes()
+    pictures = []
+    for number, sample in enumerate(images.samples, start=1):
+        label = int(sample.label or 0)
+        name = f"{number} {classes.name(label)}"
+        pictures.append(make_picture(name, sample.read(), label, images.task, sample.name))
+    return pictures

@@ -1,0 +1,160 @@
+"""The evaluation's work units on a Dask cluster, whose workers need not share our files."""
+
+import contextlib
+import importlib
+import threading
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from .. import __version__
+from ..errors import InputError
+from ..progress import Progress
+from .measuring import Measurer, Row
+from .plan import Case
+from .shipping import pack_chunk, pack_setup
+from .stream import Chunk
+
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 3
+_PACKAGE = __name__.removesuffix(".evaluation.cluster")
+
+
+@contextlib.contextmanager
+def connected(cluster: Any) -> Iterator[Any]:
+    """A client for an address or a cluster object. A client that was given is left open."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError(
+            'A cluster needs Dask. Install it with: pip install ".[cluster]"'
+        ) from error
+    if isinstance(cluster, distributed.Client):
+        yield cluster
+        return
+    try:
+        client = distributed.Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {cluster}. Give its address, as in tcp://host:8786."
+        ) from error
+    try:
+        yield client
+    finally:
+        client.close()
+
+
+class Remote:
+    """One evaluation's set-up on every worker, present or future, and its units of work."""
+
+    def __init__(
+        self, client: Any, measurer: Measurer, cases: Sequence[Case], progress: Progress
+    ) -> None:
+        self._client, self._progress = client, progress
+        self._name = f"defenselab-{uuid.uuid4().hex}"
+        self.batch_size: int = self._wait(self._submit("batch_size", measurer.shape))
+        client.register_plugin(_holder(pack_setup(measurer, cases, progress)), self._name)
+
+    def close(self) -> None:
+        if self._client.status == "running":
+            with contextlib.suppress(OSError):
+                self._client.unregister_worker_plugin(self._name)
+
+    def measure(
+        self, units: Iterable[tuple[Chunk, Sequence[Case]]]
+    ) -> Iterator[tuple[Chunk, Sequence[Case], Iterator[list[Row]]]]:
+        """Each unit with its rows, in order. Only a few for each worker are in flight."""
+        flying: deque[tuple[Chunk, Sequence[Case], Any]] = deque()
+
+        def landed() -> tuple[Chunk, Sequence[Case], Iterator[list[Row]]]:
+            chunk, cases, future = flying.popleft()
+            return chunk, cases, iter(self._wait(future) if cases else ())
+
+        for chunk, cases in units:
+            plain = [tuple(case) for case in cases]
+            flying.append(
+                (chunk, cases, cases and self._submit("measure", pack_chunk(chunk), plain))
+            )
+            if len(flying) > 3 * max(1, self._threads()):
+                yield landed()
+        while flying:
+            yield landed()
+
+    def _threads(self) -> int:
+        with contextlib.suppress(OSError):
+            return sum(self._client.nthreads().values())
+        return 0
+
+    def _submit(self, task: str, *arguments: object) -> Any:
+        try:
+            return self._client.submit(_entry(), self._name, task, *arguments, pure=False)
+        except Exception as error:
+            raise self._lost(error) from error
+
+    def _wait(self, future: Any) -> Any:
+        while True:
+            try:
+                problem, result = future.result(timeout=0.25)
+                break
+            except TimeoutError as error:
+                if self._client.status != "running":
+                    raise self._lost(error) from error
+                self._progress(
+                    0, "Waiting for the cluster" + " to get a worker" * (not self._threads())
+                )
+            except Exception as error:
+                raise self._lost(error) from error
+        if problem:
+            raise InputError(problem)
+        return result
+
+    @staticmethod
+    def _lost(error: Exception) -> InputError:
+        cause = " ".join(str(error).split())[:300]
+        return InputError(f"The cluster could not finish ({type(error).__name__}: {cause}).")
+
+
+# Both are made inside functions so that they travel as code, not as names in this package: the
+# scheduler need not have it, and a worker may know it as `core` or as `defenselab.core`.
+
+
+def _holder(setup: bytes) -> Any:
+    import distributed
+
+    class Holder(distributed.WorkerPlugin):
+        def setup(self, worker: Any) -> None:
+            self.lock = threading.Lock()
+
+    holder: Any = Holder()
+    holder.packed = setup
+    return holder
+
+
+def _entry() -> Callable[..., tuple[str, Any]]:
+    package, version = _PACKAGE, __version__
+
+    def defenselab(name: str, task: str, *arguments: object) -> tuple[str, Any]:
+        import sys
+
+        import distributed
+
+        with contextlib.suppress(ImportError):
+            sys.path += [
+                p for p in importlib.import_module("defenselab").__path__ if p not in sys.path
+            ]
+        try:
+            core = importlib.import_module(package)
+            shipping = importlib.import_module(f"{package}.evaluation.shipping")
+        except ImportError as error:
+            return f"A worker cannot import DefenseLab ({error}). Install it there.", None
+        if core.__version__ != version:
+            return f"A worker has DefenseLab {core.__version__}, not {version}.", None
+        try:
+            holder = distributed.get_worker().plugins.get(name)
+            return "", getattr(shipping, task)(holder, *arguments)
+        except core.InputError as error:
+            return str(error), None
+
+    return defenselab

@@ -1,0 +1,112 @@
+"""What a cluster's worker is sent, and what it does with it."""
+
+import contextlib
+import dataclasses
+import functools
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .. import device as devices
+from ..attacks import parse_attack
+from ..data.sets import ImageSet, Sample
+from ..defenses import assemble, parse_defense, register_defense
+from ..defenses.plugins import Plugin
+from ..errors import InputError
+from ..pixels import Shape, from_bytes, to_bytes
+from ..progress import Progress, silent
+from ..storage import cache
+from .defending import Batch
+from .measuring import Measurer, Row
+from .plan import Case
+from .stream import Chunk
+
+
+def _pack(value: object) -> bytes:
+    import cloudpickle
+
+    file = io.BytesIO()
+    torch.save(value, file, pickle_module=cloudpickle)
+    return file.getvalue()
+
+
+def _unpack(packed: bytes) -> Any:
+    """Only for what this run's own driver has sent: Dask trusts its clients with code anyway."""
+    try:
+        return torch.load(io.BytesIO(packed), "cpu", weights_only=False)
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"A worker cannot import your model or defense ({error}). Install it there."
+        ) from error
+
+
+def pack_chunk(chunk: Chunk) -> bytes:
+    return _pack((list(chunk.names), to_bytes(chunk.batch.images).cpu(), chunk.given_labels))
+
+
+def pack_setup(measurer: Measurer, cases: Sequence[Case], progress: Progress) -> bytes:
+    """Networks, and what defenses have learned: other devices would learn it differently."""
+    sources, plan = measurer.sources, measurer.plan
+    learned: dict[object, cache.Entry | None] = {}
+    measurer.progress, plugins, learns = progress, {}, False
+    for spec in dict.fromkeys(case.defense for case in cases):
+        for stage in assemble(parse_defense(spec, measurer.shape), sources).stages:
+            learned |= {entry: cache.load(*entry) for entry in stage.stored if entry not in learned}
+            learns |= stage.settings.learns
+            if isinstance(stage.settings, Plugin):
+                plugins[stage.settings.name] = type(stage.settings).function
+    learns |= any(parse_attack(case.attack).learns for case in cases)
+    networks = [measurer.attacker(c.attack, c.threat).network().unrestricted for c in cases]
+    own = sources.classifier.unrestricted
+    options = {field.name: getattr(plan, field.name) for field in dataclasses.fields(plan)} | {
+        "data": "",
+        "model": own,
+        "surrogate": next((each for each in networks if each is not own), None),
+        "train_data": _in_memory(sources.training.sample) if learns and plan.train_data else None,
+    }
+    state = (sources.original, sources.classifier.among, sources.is_private)
+    return _pack((type(plan), options, state, learned, plugins))
+
+
+def _in_memory(images: ImageSet) -> ImageSet:
+    def contents(sample: Sample) -> bytes:
+        with contextlib.suppress(InputError):
+            return sample.read()
+        return b""
+
+    samples = [
+        Sample(each.name, functools.partial(bytes, contents(each))) for each in images.samples
+    ]
+    return ImageSet(images.source, samples)
+
+
+def _set_up(packed: bytes) -> Measurer:
+    make_plan, options, (original, among, is_private), learned, plugins = _unpack(packed)
+    for name, function in plugins.items():
+        register_defense(function, name)
+    for (kind, key), entry in learned.items():
+        if entry is not None:
+            cache.store(kind, key, entry)
+    for network in filter(None, (options["model"], options["surrogate"], original)):
+        network.to(devices.device())
+    measurer = Measurer(make_plan(**options), options["model"].restricted(among), is_private)
+    vars(measurer.sources)["original"] = original
+    return measurer
+
+
+def batch_size(_: object, shape: Shape) -> int:
+    return devices.batch_size(shape)
+
+
+def measure(holder: Any, packed_chunk: bytes, cases: Sequence[Sequence[str]]) -> list[list[Row]]:
+    """A unit of work. The first on each worker unpacks the set-up that `holder` has brought."""
+    with holder.lock:
+        if holder.packed:
+            holder.measurer, holder.packed = _set_up(holder.packed), None
+    measurer: Measurer = holder.measurer
+    names, images, labels = _unpack(packed_chunk)
+    batch = Batch(from_bytes(images).to(devices.device()))
+    chunk = Chunk(names, batch, labels, measurer.sources.classifier)
+    return list(measurer.rows(chunk, [Case(*case) for case in cases], silent))

@@ -1,0 +1,1 @@
+"""What goes on inside a defense and the classifier, for one image."""

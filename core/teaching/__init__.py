@@ -1,0 +1,1 @@
+"""The lessons, the glossary and the presentation, apart from how they are drawn."""

@@ -1,0 +1,44 @@
+"""The presentation: which scenes its five steps show."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..attacks import parse_attack
+from ..data.pictures import Picture
+from ..defenses import parse_defense
+from ..evaluation.scene import Scene
+from ..models.classifier import Classifier
+from ..workers import Obtain
+
+METHODS = {"Rebuild from patches": "d3:sparsity=6", "Keep simple patterns": "cp"}
+_SPARSITIES = (1, 2, 4, 6)
+_SHARES_OF_RANK = (0.1, 0.25, 0.5, 1)
+
+
+@dataclass(frozen=True)
+class Story:
+    scene: Scene
+
+    @classmethod
+    def of(cls, obtain: Obtain, classifier: Classifier, picture: Picture, method: str) -> "Story":
+        shape = classifier.framing.shape
+        attack, chain = parse_attack("pgd", shape), parse_defense(METHODS[method], shape)
+        return cls(Scene(obtain, classifier, picture, attack, chain))
+
+    @property
+    def strengths(self) -> list[Scene]:
+        """From the harshest cleaning to the story's own, and then none."""
+        scene, (first,) = self.scene, self.scene.chain
+        own = getattr(first, first.main_parameter)
+        values = (
+            _SPARSITIES if first.name == "d3" else [max(1, round(own * s)) for s in _SHARES_OF_RANK]
+        )
+        return [*map(scene.with_main_parameter, values), scene.changed(chain=parse_defense("none"))]
+
+    @property
+    def adaptive(self) -> Scene:
+        return self.scene.changed(threat="white", attack=self.scene.attack.changed(steps=20))
+
+    def scenes(self) -> Iterator[Scene]:
+        """In the order in which the steps need them."""
+        yield from (self.scene, *self.strengths, self.adaptive)

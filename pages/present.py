@@ -1,0 +1,60 @@
+"""The story in five steps, with large pictures and no jargon."""
+
+import streamlit as st
+
+from core.teaching.story import METHODS, Story
+from pages.ui import router
+from pages.ui.controls import LINKED, linked_model
+from pages.ui.playground.picker import picture_picker
+from pages.ui.slides import SLIDES
+from pages.ui.waiting import compute_ahead, computed
+
+
+def render() -> None:
+    classifier = linked_model()
+    step = navigation()
+    slide, choices = st.container(key="slide"), st.container(gap="xsmall")
+    with choices:
+        picture = picture_picker(classifier.classes, with_camera=True)
+        method = st.segmented_control(
+            "Way of cleaning",
+            list(METHODS),
+            default=next(iter(METHODS)),
+            required=True,
+            label_visibility="collapsed",
+            key="cleaning",
+            **LINKED,
+        )
+    story = Story.of(computed, classifier, picture, method)
+    with slide:
+        list(SLIDES.values())[step - 1](story)
+    compute_ahead(list(story.scenes()))
+
+
+def go_to(step: int) -> None:
+    st.query_params["step"] = str(step)
+
+
+def navigation() -> int:
+    numbers = {str(number): number for number in range(1, len(SLIDES) + 1)}
+    step = numbers.get(st.query_params.get("step", ""), 1)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        items = "".join(
+            f"<li{' aria-current=step' * (number == step)}>{number}. {title}</li>"
+            for number, title in enumerate(SLIDES, start=1)
+        )
+        st.html(f'<ol class="steps">{items}</ol>')
+        st.button("Back", disabled=step == 1, shortcut="PageUp", on_click=go_to, args=(step - 1,))
+        st.button(
+            "Next",
+            type="primary",
+            disabled=step == len(SLIDES),
+            shortcut="PageDown",
+            on_click=go_to,
+            args=(step + 1,),
+        )
+    return step
+
+
+if __name__ == "__main__":
+    router.run()

@@ -1,0 +1,99 @@
+"""The classifier's side: where it looks, and its decision regions."""
+
+import functools
+
+import streamlit as st
+import torch
+from torch import Tensor
+
+from core.defenses import parse_defense
+from core.evaluation.scene import VIEW_TITLES, Scene
+from core.inside.decisions import attention, decision_plane
+from core.progress import Progress
+
+from .. import palette
+from ..charts import Figure, as_text, figure, line, show_chart
+from ..controls import LINKED
+from ..playground.panels import captioned, show_image
+from ..waiting import computed
+
+
+def spotlight(image: Tensor, weights: Tensor) -> Tensor:
+    return (0.25 + 0.75 * image) * (0.12 + 0.88 * weights)
+
+
+def attention_maps(scene: Scene) -> None:
+    st.markdown("The bright parts are the evidence for the classifier’s top answer (Grad-CAM).")
+    views = {title: scene.view(name) for name, title in VIEW_TITLES.items()}
+    maps = computed(
+        scene.key("attention", scene.attacked.batch.key, scene.chain, scene.draw),
+        lambda _: [attention(scene.classifier, view.image) for view in views.values()],
+    )
+    for column, (title, view), weights in zip(st.columns(4), views.items(), maps, strict=True):
+        mark = "✓" if view.prediction == scene.label else "✗"
+        with column:
+            answer = f"{mark} {scene.classifier.classes.name(view.prediction)}"
+            captioned(spotlight(view.image, weights), title, answer, alt=f"Evidence in: {title}")
+            show_image(view.image, title)
+
+
+def regions(scene: Scene) -> None:
+    if scene.attacked.batch.key == scene.clean.batch.key:
+        st.markdown(
+            "The plane runs along the attack, and this one changed nothing. Choose another."
+        )
+        return
+    st.markdown(
+        "Each square is an image near the photo, and shows the classifier’s answer to it. To the "
+        "right lies the attack; up and down lies random noise of the same size."
+    )
+    fine = st.toggle("Finer grid (takes about four times as long)", key="fine", **LINKED)
+    along, across = (
+        torch.linspace(-1, 3, 17 if fine else 9),
+        torch.linspace(-4, 4, 9 if fine else 5),
+    )
+    sides = {
+        "With no defense": scene.changed(chain=parse_defense("none")),
+        "With the defense": scene,
+    }
+    for column, (title, side) in zip(st.columns(2), sides.items(), strict=True):
+        key = side.key("plane", scene.attacked.batch.key, side.chain, fine)
+        answers = computed(key, functools.partial(_plane, scene, side, along, across))
+        with column:
+            show_chart(_chart(title, scene, answers, along, across), title)
+
+
+def _plane(scene: Scene, side: Scene, along: Tensor, across: Tensor, progress: Progress) -> Tensor:
+    clean, attacked = scene.clean.batch.images[0], scene.attacked.batch.images[0]
+    return decision_plane(
+        scene.classifier, side.defense(progress), clean, attacked, along, across, progress
+    )
+
+
+def _chart(title: str, scene: Scene, answers: Tensor, along: Tensor, across: Tensor) -> Figure:
+    classes, fooled = scene.classifier.classes, scene.attacked.view.prediction
+    kinds = torch.where(answers == scene.label, 0, torch.where(answers == fooled, 1, 2))
+    colours = (palette.CLEAN, palette.ATTACKED, palette.NEUTRAL)
+    cells = {
+        "type": "heatmap",
+        **{"x": along.tolist(), "y": across.tolist(), "z": kinds.tolist(), "zmin": 0, "zmax": 2},
+        "text": [["✓✗?"[kind] for kind in row] for row in kinds.tolist()],
+        "hovertext": [[as_text(classes.name(each)) for each in row] for row in answers.tolist()],
+        "colorscale": [[index / 2, colour] for index, colour in enumerate(colours)],
+        **{"texttemplate": "%{text}", "textfont": {"color": "#fff", "size": 14}},
+        **{"hoverinfo": "text", "showscale": False, "xgap": 1, "ygap": 1},
+    }
+    rings = line("", [0, 1], [0, 0], "#fff", symbol="circle-open", mode="markers", hoverinfo="skip")
+    rings["marker"] |= {"size": 26, "line": {"width": 2}}
+    other = f"✗ {classes.name(fooled)}    " * (fooled != scene.label)
+    return figure(
+        title,
+        [cells, rings],
+        "Along the attack (times its size)",
+        "Random direction (times the attack’s size)",
+        subtitle=f"✓ {classes.name(scene.label)}    {other}? another class",
+        share=False,
+        height=430,
+        tickvals=[-1, 0, 1, 2, 3],
+        ticktext=["−1", "0<br>the photo", "1<br>attacked", "2", "3"],
+    )

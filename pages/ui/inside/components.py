@@ -1,0 +1,117 @@
+"""CP and Tucker: the image built up from its components."""
+
+import streamlit as st
+
+from core.defenses.low_rank import LowRank
+from core.evaluation.differences import amplification, amplified
+from core.evaluation.scene import Scene
+from core.evaluation.trial import classify
+from core.inside.components import Components, components, shares_kept
+from core.pixels import round_to_8_bits
+
+from .. import palette
+from ..charts import figure, line, mark_x, show_chart
+from ..controls import LINKED
+from ..playground.image_curves import spread_stops
+from ..playground.panels import captioned
+from ..waiting import computed
+
+
+def _settings(scene: Scene) -> LowRank:
+    settings = scene.chain[0]
+    assert isinstance(settings, LowRank)
+    return settings
+
+
+def _chosen(scene: Scene, label: str) -> tuple[Components, int]:
+    settings, image = _settings(scene), scene.clean.batch.images[0]
+    parts = computed(scene.key("components", settings), lambda _: components(settings, image))
+    if len(parts) == 1:
+        return parts, 1
+    return parts, st.slider(label, 1, len(parts), min(3, len(parts)), key="component", **LINKED)
+
+
+def build_up(scene: Scene) -> None:
+    st.markdown(
+        "The image is a sum of simple patterns, each a column times a row. A few give its layout, "
+        "and later ones add detail."
+    )
+    parts, count = _chosen(scene, "Components added so far")
+    so_far, clean = round_to_8_bits(parts.first(count)), scene.clean.view.image
+    (view,) = computed(
+        scene.key("built up", scene.chain[0], count),
+        lambda _: classify(scene.classifier, so_far[None]),
+    )
+    answer = scene.classifier.classes.name(view.prediction)
+    mark = "✓ right" if view.prediction == scene.label else "✗ wrong"
+    newest, missing = parts.first(count) - parts.first(count - 1), clean - so_far
+    gain = amplification(newest)
+    pictures = (
+        (amplified(newest, gain), f"Component {count}", f"Amplified {gain}× around grey"),
+        (so_far, f"The first {count}", f"Taken for {answer}: {mark}"),
+        (
+            amplified(missing, 1),
+            "Still missing",
+            f"{missing.norm() / clean.norm().clamp_min(1e-9):.0%} of the image",
+        ),
+        (clean, "The image", ""),
+    )
+    for column, picture in zip(st.columns(4), pictures, strict=True):
+        with column:
+            captioned(*picture)
+
+
+def factors(scene: Scene) -> None:
+    st.markdown(
+        "These are the columns and rows that the patterns are made from, strongest first. Strong "
+        "ones are smooth, and weak ones wiggle."
+    )
+    parts, number = _chosen(scene, "Component")
+    sides = {"Vertical": (parts.vertical, "Row"), "Horizontal": (parts.horizontal, "Column")}
+    for column, (name, (factor, unit)) in zip(st.columns(2), sides.items(), strict=True):
+        scaled, axis = (
+            factor / factor.abs().amax(0).clamp_min(1e-12),
+            f"{unit} of the image (pixels)",
+        )
+        cells = {
+            "type": "heatmap",
+            "z": scaled.T.round(decimals=2).numpy(),
+            "y0": 1,
+            "zmin": -1,
+            "zmax": 1,
+        }
+        cells |= {"colorscale": "Greys", "colorbar": {"thickness": 10, "title": {"text": "Weight"}}}
+        every = figure(f"{name} factors", [cells], axis, "Component", share=False, height=270)
+        every["layout"]["yaxis"] |= {"autorange": "reversed", "rangemode": "normal"}
+        curve = line(
+            "", range(len(factor)), scaled[:, number - 1].tolist(), palette.CLEAN, mode="lines"
+        )
+        with column:
+            show_chart(
+                figure(f"{name} factor {number}", [curve], axis, "Weight", share=False, height=220),
+                f"{name} factor",
+            )
+            show_chart(every, f"{name} factors")
+
+
+def ranks(scene: Scene) -> None:
+    settings, clean, attacked = _settings(scene), scene.clean.batch, scene.attacked.batch
+    declared = settings.parameters(scene.classifier.framing.shape)["rank"]
+    values = [int(each) for each in sorted({*spread_stops(declared.stops), settings.rank})]
+    of_image, of_noise = computed(
+        scene.key("kept", settings, attacked.key),
+        lambda progress: shares_kept(
+            settings, clean.images[0], attacked.images[0], values, progress
+        ),
+    )
+    here = values.index(settings.rank)
+    traces = [line("Of the image (its variance)", values, of_image, palette.CLEAN)]
+    sentence = f"At rank {settings.rank}, **{of_image[here]:.0%}** of the image is kept"
+    if attacked.key != clean.key:
+        traces.append(
+            line("Of the perturbation", values, of_noise, palette.ATTACKED, symbol="diamond")
+        )
+        sentence += f", and **{of_noise[here]:.0%}** of the attack. The defense lives in that gap"
+    st.markdown(f"{sentence}.")
+    chart = figure("What each rank keeps", traces, declared.title, "Share kept", height=400)
+    show_chart(mark_x(chart, settings.rank), "kept")

@@ -1,0 +1,153 @@
+"""The presentation's five steps. Every sentence follows from what was computed."""
+
+from collections.abc import Callable
+from html import escape
+
+import streamlit as st
+from torch import Tensor
+
+from core.data.images import to_png
+from core.data.pictures import data_url
+from core.evaluation.differences import amplification, amplified
+from core.evaluation.scene import Scene
+from core.pixels import is_photo_sized
+from core.teaching.story import Story
+
+from . import palette
+
+_WIPE_SCRIPT = """<script>window.moveWipe ??= ({ target }) =>
+  target.closest(".wipe")?.style.setProperty("--at", `${target.value}%`);
+document.addEventListener("input", window.moveWipe)</script>"""
+
+
+def photo(story: Story) -> None:
+    scene = story.scene
+    is_right = scene.is_right("clean")
+    _slide(
+        "A computer looks at a picture" if is_right else "The computer gets this picture wrong",
+        _image(scene.clean.view.image, "The picture"),
+        _answer("The computer says", scene, "clean"),
+        "<p>It has learned from many examples to name what it sees.</p>"
+        if is_right
+        else f"<p>It should say {_truth(scene)}. Choose another picture below.</p>",
+    )
+
+
+def attack(story: Story) -> None:
+    scene = story.scene
+    clean, attacked = scene.clean.view.image, scene.attacked.view.image
+    gain = amplification(attacked - clean)
+    pattern = _image(amplified(attacked - clean, gain), "The hidden pattern")
+    _slide(
+        "The attack failed this time" if scene.is_right("attacked") else "A faint pattern fools it",
+        _wipe(clean, attacked, "Untouched", "Attacked"),
+        _answer("Untouched", scene, "clean"),
+        _answer("Attacked", scene, "attacked"),
+        f'<div class="aside">{pattern}<p>An attacker added this pattern, shown {gain} times '
+        "stronger here. Drag across the picture and try to spot it.</p></div>",
+    )
+
+
+def defense(story: Story) -> None:
+    scene = story.scene
+    recovered, harmed = scene.is_right("defended_attacked"), not scene.is_right("defended_clean")
+    after = (
+        "The picture gets a little blurred, and most of the pattern is lost."
+        if recovered
+        else "Here, cleaning loses so much detail that even the untouched picture is misnamed."
+        if harmed
+        else "Here, enough of the pattern got through. No cleaning works every time."
+    )
+    _slide(
+        "Cleaning brings the answer back" if recovered else "Cleaning is not enough here",
+        _wipe(
+            scene.attacked.view.image, scene.trial.defended_attacked.image, "Attacked", "Cleaned"
+        ),
+        _answer("Attacked", scene, "attacked"),
+        _answer("Attacked, then cleaned", scene, "defended_attacked"),
+        f"<p>We redraw the picture from simple pieces before the computer sees it. {after}</p>",
+    )
+
+
+def tradeoff(story: Story) -> None:
+    names = ("Very harsh cleaning", "Harsh", "Medium", "Gentle", "No cleaning")
+    scenes = story.strengths
+    cards = "".join(
+        f"<div><h3>{name}</h3>{_image(scene.trial.defended_attacked.image, name)}"
+        f"{_answer('With no attack', scene, 'defended_clean', sure=False)}"
+        f"{_answer('Under attack', scene, 'defended_attacked', sure=False)}</div>"
+        for name, scene in zip(names, scenes, strict=True)
+    )
+    working = sum(s.is_right("defended_clean") and s.is_right("defended_attacked") for s in scenes)
+    st.html(
+        '<h2 class="headline">Too much cleaning loses the picture; too little keeps the attack</h2>'
+        f'<div class="strengths">{cards}</div><p class="moral">For this picture, '
+        f"{working or 'none'} "
+        f"of these {len(scenes)} {'gets' if working < 2 else 'get'} both answers right.</p>"
+    )
+
+
+def adaptive(story: Story) -> None:
+    scene = story.adaptive
+    if not scene.is_right("defended_clean"):
+        headline, moral = (
+            "The cleaning has already failed",
+            "It misnames even the untouched picture.",
+        )
+    elif scene.is_right("defended_attacked"):
+        headline, moral = "The cleaning held this time", "A more patient attacker may yet get past."
+    else:
+        headline = "An attacker who knows the cleaning gets past it"
+        moral = "So test every defense against someone who knows it."
+    _slide(
+        headline,
+        _wipe(scene.clean.view.image, scene.attacked.view.image, "Untouched", "New attack"),
+        _answer("First attack, then cleaned", story.scene, "defended_attacked"),
+        _answer("New attack, then cleaned", scene, "defended_attacked"),
+        f"<p>The new pattern is just as faint, but it is made to survive the cleaning. {moral}</p>",
+    )
+
+
+SLIDES: dict[str, Callable[[Story], None]] = {
+    "Picture": photo,
+    "Attack": attack,
+    "Defense": defense,
+    "Tradeoff": tradeoff,
+    "Smarter attack": adaptive,
+}
+
+
+def _slide(headline: str, picture: str, *beside: str) -> None:
+    st.html(
+        f'<h2 class="headline">{headline}</h2>'
+        f'<div class="slide">{picture}<div>{"".join(beside)}</div></div>{_WIPE_SCRIPT}',
+        unsafe_allow_javascript=True,
+    )
+
+
+def _truth(scene: Scene) -> str:
+    return f"“{escape(scene.classifier.classes.name(scene.label))}”"
+
+
+def _image(image: Tensor, alt: str) -> str:
+    style = "" if is_photo_sized(image.shape) else ' style="image-rendering:pixelated"'
+    return f'<img src="{data_url(to_png(image), "png")}" alt="{alt}"{style}>'
+
+
+def _wipe(before: Tensor, after: Tensor, left: str, right: str) -> str:
+    return (
+        f'<div class="wipe">{_image(before, left)}{_image(after, right)}'
+        f"<span>{left}</span><span>{right}</span>"
+        f'<input type="range" value="50" aria-label="Wipe between {left} and {right}"></div>'
+    )
+
+
+def _answer(title: str, scene: Scene, name: str, sure: bool = True) -> str:
+    view, is_right = scene.view(name), scene.is_right(name)
+    confidence = f"<small>{float(view.probabilities.max()):.0%} sure</small>" * sure
+    return (
+        '<div class="answer" '
+        f'style="--colour:{palette.CLEAN if "clean" in name else palette.ATTACKED}">'
+        f"<small>{title}</small><b>{'✓' if is_right else '✗'} "
+        f"{escape(scene.classifier.classes.name(view.prediction))}</b>{confidence}</div>"
+    )

@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: run test lint bench
 
 run: .venv/.runtime
-	$(BIN)/streamlit run app.py $(ARGS)
+	$(BIN)/python -m core.cli $(ARGS)
 
 # Once on each device that the machine has.
 test: .venv/.development

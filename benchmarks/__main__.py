@@ -3,7 +3,21 @@ import importlib
 import os
 import tempfile
 
-NAMES = ("d3", "learning", "low_rank", "attacks", "sweep", "scaling", "white_box", "page", "gpu")
+NAMES = (
+    "d3",
+    "learning",
+    "low_rank",
+    "attacks",
+    "sweep",
+    "scaling",
+    "white_box",
+    "commands",
+    "page",
+    "demo",
+    "classroom",
+    "cluster",
+    "gpu",
+)
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(NAMES)} (default: all)")

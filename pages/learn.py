@@ -102,6 +102,7 @@ def controls(lesson: Lesson) -> Choices:
                 list(control.options),
                 default=control.start,
                 required=True,
+                wrap=True,
                 help=with_definitions(control.help, control.label) or None,
                 key=f"{'lessons' if control.carries_over else lesson.slug}.{name}",
                 persist_state="session",

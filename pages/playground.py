@@ -16,6 +16,7 @@ from pages.ui.playground.scene_report import scene_report
 from pages.ui.playground.verdict import verdict
 from pages.ui.report import report_button
 from pages.ui.text import banner
+from pages.ui.waiting import let_browser_paint
 
 
 def render() -> None:
@@ -25,6 +26,7 @@ def render() -> None:
     for column, view in zip(st.columns(4), VIEW_TITLES, strict=True):
         with column:
             image_panel(scene, view, file=f"{name}-{view.replace('_', '-')}.png")
+    let_browser_paint()
     measurements(scene)
     with st.container():
         charts = attack_progress(scene)

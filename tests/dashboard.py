@@ -16,10 +16,11 @@ CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
 )
 PATIENCE_MS = 300_000  # The first visit downloads weights and learns a dictionary.
+_FAKE_CAMERA = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 
 
 @contextlib.contextmanager
-def server(command=(sys.executable, "-m", "streamlit", "run", "app.py"), cwd=ROOT, env=None):
+def server(command=(sys.executable, "-m", "core.cli"), cwd=ROOT, env=None):
     """Yields the address and the process."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -43,17 +44,17 @@ def server(command=(sys.executable, "-m", "streamlit", "run", "app.py"), cwd=ROO
 @contextlib.contextmanager
 def browser():
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=CHROMIUM)
+        chromium = playwright.chromium.launch(executable_path=CHROMIUM, args=_FAKE_CAMERA)
         context = chromium.new_context(viewport={"width": 1440, "height": 900})
         context.set_default_timeout(PATIENCE_MS)
         yield context
         chromium.close()
 
 
-def settle(page):
+def settle(page, start_ms=700):
     """Wait until the run that the last action started has ended."""
     with contextlib.suppress(Exception):
-        page.wait_for_selector('[data-test-script-state="running"]', timeout=700)
+        page.wait_for_selector('[data-test-script-state="running"]', timeout=start_ms)
     page.wait_for_selector('[data-test-script-state="notRunning"]')
 
 

@@ -156,3 +156,95 @@ def test_an_installed_wheel_runs_from_any_folder_on_loopback(context, tmp_path):
         assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
         assert hosts == {url.split("/")[2]}
         page.close()
+
+
+def test_a_lesson_from_prediction_to_takeaway(context, address):
+    page = context.new_page()
+    page.goto(f"{address}/learn?lesson=random-noise")
+    takeaway = page.locator(".st-key-takeaway")
+    page.get_by_text("No: a larger change must fool it too").wait_for()
+    expect(takeaway).to_have_count(0)
+    page.get_by_text("No: a larger change must fool it too").click()
+    expect(page.locator(".verdict")).to_contain_text("Not this time")
+    expect(takeaway).to_contain_text("up to 8 out of 255, and the answer is still “cannon”")
+    page.get_by_role("radio", name="Aimed").click()
+    expect(takeaway).to_contain_text("PGD (L∞ 8/255) turned “cannon” into")
+    settle(page)
+    text = takeaway.inner_text()
+    page.goto(page.url)
+    expect(takeaway).to_have_text(text)
+    page.get_by_role("button", name="Next: 3.").click()
+    expect(page.get_by_role("heading", name="Why does rebuilding")).to_be_visible()
+    assert "lesson=projection" in page.url
+    page.close()
+
+
+def test_the_presentation_fits_a_projector(context, address):
+    page = context.new_page()
+    page.set_viewport_size({"width": 1024, "height": 768})
+    page.goto(f"{address}/present")
+    headlines = ("A computer looks", "fools it", "brings the answer back", "Too much", "gets past")
+    for step, words in enumerate(headlines, start=1):
+        expect(page.locator("h2.headline")).to_contain_text(words)
+        box = page.locator(".st-key-picker").bounding_box()
+        assert box["y"] + box["height"] < 768
+        assert not page.locator("img:not([alt]), img[alt='']").count()
+        if step == 2:
+            page.get_by_role("slider", name="Wipe").fill("20")
+            expect(page.locator(".wipe img").last).to_have_css(
+                "clip-path", "inset(0px 0px 0px 20%)"
+            )
+        if step < 5:
+            page.get_by_role("button", name="Next").click()
+    page.get_by_role("button", name="Back").click()
+    expect(page.locator(".strengths img")).to_have_count(5)
+    page.get_by_role("button", name="Webcam").click()
+    expect(page.get_by_role("button", name="Take Photo")).to_be_enabled()
+    page.wait_for_function("document.querySelector('video').readyState > 2")
+    page.get_by_role("button", name="Take Photo").click()
+    expect(page.locator(".st-key-upload [data-selected] img")).to_have_count(1)
+    page.close()
+
+
+def test_a_report_opens_offline_and_keeps_names_as_text(context, address, tmp_path):
+    name = "<img src=x onerror=alert(1)>&.jpg"
+    page = context.new_page()
+    page.goto(f"{address}/?defense=jpeg")
+    page.locator("input[type=file]").set_input_files(
+        {"name": name, "mimeType": "image/jpeg", "buffer": gallery().samples[0].read()}
+    )
+    expect(page.locator(".verdict")).to_contain_text("bull mastiff")
+    settle(page)
+    report = download(page, page.get_by_role("button", name="Report as HTML"), tmp_path / "r.html")
+    asked = []
+    page.on("request", lambda request: asked.append(request.url.partition(":")[0]))
+    page.goto(report.as_uri())
+    expect(page.locator("h1")).to_contain_text(name)
+    expect(page.locator(".js-plotly-plot .scatterlayer")).to_have_count(3)
+    assert page.locator("img").evaluate_all("all => all.map(i => i.naturalWidth)") == [224] * 8
+    assert "Grey box: the attacker knows" in page.locator("body").inner_text()
+    assert "--defense jpeg:quality=75 --threat grey" in page.locator("pre").inner_text()
+    assert set(asked) <= {"file", "data"}
+    page.close()
+
+
+def test_a_clicked_patch_is_followed_through_its_levels(context, address):
+    page = context.new_page()
+    page.goto(f"{address}/inside")
+    page.locator(".scatterlayer .point").nth(2 * 53 + 7).click(force=True)
+    expect(page.get_by_role("spinbutton", name="Patch column")).to_have_value("7")
+    expect(page.get_by_role("spinbutton", name="Patch row")).to_have_value("2")
+    page.close()
+
+
+def test_a_visitors_runs_survive_a_reload_and_stay_theirs(context):
+    with server([sys.executable, "-m", "core.cli", "--shared"]) as (address, _):
+        mine, theirs = context.new_page(), context.browser.new_context().new_page()
+        mine.goto(f"{address}/tradeoffs?limit=2&defenses=jpeg&attacks=noise")
+        mine.get_by_text("on 2 images").first.wait_for()
+        for page in (mine, theirs):
+            page.goto(f"{address}/tradeoffs?task=Find+the+best+setting&run=1")
+        expect(mine.get_by_role("combobox", name="Saved run")).to_be_visible()
+        expect(theirs.get_by_text("There are no saved runs")).to_be_visible()
+        mine.close()
+        theirs.close()

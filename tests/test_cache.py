@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import threading
 import time
 
@@ -6,6 +8,8 @@ import pytest
 import torch
 
 from core.storage.cache import cached, entries
+
+from .dashboard import ROOT
 
 
 def build(value, size=1000):
@@ -57,3 +61,25 @@ def test_a_cache_that_cannot_be_written_still_gives_the_result(tmp_path, monkeyp
     (tmp_path / "file").touch()
     monkeypatch.setenv("DEFENSELAB_CACHE", str(tmp_path / "file"))
     assert cached("test", "key", build(5))["x"][0] == 5
+
+
+def test_two_processes_on_one_cache_build_an_entry_once(empty_cache):
+    script = """
+import sys, time, torch
+from core.storage.cache import cached
+def build():
+    print("built", end=" ")
+    time.sleep(0.5)
+    return {"value": torch.arange(5)}
+print("ready", flush=True)
+sys.stdin.readline()
+print(int(cached("test", "shared", build)["value"].sum()))
+"""
+    empty_cache()
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": ROOT}
+    processes = [subprocess.Popen([sys.executable, "-c", script], **options) for _ in range(2)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    assert sorted(process.communicate()[0] for process in processes) == ["10\n", "built 10\n"]

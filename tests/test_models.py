@@ -5,6 +5,7 @@ from torch import nn
 
 import core
 from core.models import pretrained
+from core.models.loading import as_classifier
 
 from .toys import SHAPE, attack, photo_crops
 
@@ -66,3 +67,19 @@ def test_a_callers_module_is_left_as_it_was(images):
 def test_unfit_modules_are_refused(layers, message):
     with pytest.raises(core.InputError, match=message):
         core.wrap_classifier(nn.Sequential(nn.Flatten(), *layers), SHAPE)
+
+
+def test_the_quick_convolutions_give_the_same_answers_and_nearly_the_same_gradient():
+    model, results = core.load_classifier(SMALL_RESNET), []
+    for forward in (model, model.answer):
+        images = photo_crops((3, 224, 224), 2).requires_grad_()
+        logits = forward(images)
+        results.append((logits.detach(), torch.autograd.grad(logits[:, 243].sum(), images)[0]))
+    torch.testing.assert_close(results[1][0], results[0][0], atol=1e-4, rtol=0)
+    assert (results[1][1] - results[0][1]).norm() < 0.02 * results[0][1].norm()
+
+    model.network[1].layer1[0].conv1.weight.data.mul_(0)
+    images = images.detach()
+    torch.testing.assert_close(
+        as_classifier(model).answer(images), model(images), atol=1e-4, rtol=0
+    )

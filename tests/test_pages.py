@@ -6,6 +6,7 @@ from streamlit.testing.v1 import AppTest
 
 from core.attacks.threats import Attacker
 from core.data.images import to_png
+from core.defenses import known_defenses, register_defense
 from core.evaluation.plan import Plan
 from core.pixels import PHOTO
 from core.progress import silent
@@ -14,8 +15,10 @@ from core.studies.audit import plan_audit
 from core.studies.axes import swept_axes
 from core.studies.jobs import jobs
 from core.studies.running import execute, open_run
+from core.teaching.lessons import lessons
 from pages.ui.charts import figure, line
 from pages.ui.print_figure import print_figure
+from pages.ui.run_report import run_report
 from pages.ui.runs import summary_of
 from pages.ui.text import plain
 from pages.ui.tradeoffs import figures
@@ -129,6 +132,7 @@ def test_uploads_good_and_bad():
 def test_a_mistyped_model_gets_a_message_and_can_be_changed():
     app = visit(**QUICK | {"model": "resnet5O"})
     assert "no pretrained model" in app.error[0].value
+    assert verdict(app)
     assert verdict(ran(app.selectbox("model").set_value(MODEL).run()))
 
 
@@ -230,6 +234,8 @@ def test_the_audit_page():
         == 6
     )
     assert len(app.dataframe[0].value) == 2
+    html = run_report(RunStore(), RunStore().all()[0]).html()
+    assert all(text in html for text in ("Worst case: 0%", "against budget", "defenselab audit"))
 
 
 def test_names_stay_text_in_charts_and_figure_files():
@@ -249,3 +255,71 @@ def test_every_kind_of_figure_exports_and_heat_maps_share_a_scale():
     assert {(each["data"][0]["zmin"], each["data"][0]["zmax"]) for each in maps} == {(0, 1)}
     for chart in (*maps, *curves, figures.pareto(cases), *figures.proxy_fits(cases).values()):
         assert MODEL.encode() in print_figure(chart, "svg")
+
+
+@pytest.mark.parametrize(
+    "defense", ["d3:atoms=100,sparsity=2", "cp:rank=5", "tucker:rank=1", "jpeg"]
+)
+def test_every_view_of_the_inside_page(defense, store):
+    app = visit("inside", model="toy", defense=defense)
+    names = [tab.label for tab in app.tabs]
+    assert len(names) == {"d3": 6, "jp": 2}.get(defense[:2], 5)
+    for name in names:
+        app = visit("inside", model="toy", defense=defense, look=name)
+        assert not app.error
+        assert app.get("plotly_chart") or app.get("imgs") or app.get("image")
+
+
+def test_every_lesson_reaches_its_takeaway(store):
+    for slug, lesson in lessons()[0].items():
+        guess = {f"{slug}.guess": lesson.answers["right"]} if lesson.question else {}
+        app = visit("learn", model="toy", lesson=slug, **guess)
+        assert len(app.segmented_control) == len(lesson.controls)
+        assert not app.error
+        assert not any("$" in each.value for each in app.markdown)
+
+
+@pytest.mark.parametrize("page", ["playground", "inside", "learn", "present", "papers", "workshop"])
+def test_nonsense_in_a_link_falls_back_to_defaults(page, store):
+    keys = "attack defense threat photo seed tolerance linf d3.atoms d3.sparsity look level step"
+    keys += " lesson table ratio limit make then1 target closeup patch.row cleaning pgd.steps"
+    for nonsense in ("<b>\x00", "-1e999", "٣²"):
+        app = visit(page, model="toy", **dict.fromkeys(keys.split(), nonsense))
+        assert not app.error
+
+
+def test_the_papers_page_says_what_was_not_run(own_data):
+    (table,) = (each.value for each in visit("papers").html if 'class="paper"' in each.value)
+    assert all(text in table for text in ("62.3%", "100 images", "not run", "does not run"))
+
+
+def test_the_workshop_trains_in_the_background_and_lists_the_result(store, empty_cache):
+    empty_cache()
+    app = visit("workshop", model=MODEL, defense="CP (low rank)", then1="Autoencoder")
+    ran(app.select_slider("then1.autoencoder.steps").set_value(200).run())
+    ran(button(app, "Start").click().run())
+    finish_runs()
+    ran(app.run())
+    assert "Training loss" in app.get("plotly_chart")[0].proto.spec
+    assert any("Autoencoder after cp" in each.value for each in app.markdown)
+    ran(button(app, "Delete for good").click().run())
+    assert not any("Autoencoder after cp" in each.value for each in app.markdown)
+    ran(button(app, "Dismiss").click().run())
+
+
+@pytest.mark.usefixtures("swept")
+def test_a_sweeps_report_has_its_charts_and_keeps_its_name_as_text():
+    html = run_report(RunStore(), RunStore().all()[0]).html()
+    assert "<h1>&lt;b&gt;mine&lt;/b&gt;</h1>" in html
+    assert "<b>mine" not in html
+    assert all(text in html for text in ("Pareto front", "was not measured", "defenselab evaluate"))
+    assert html.count("<figure>") == 4
+
+
+@pytest.mark.usefixtures("own_data")
+def test_a_run_opens_without_the_plugin_that_it_used():
+    register_defense(lambda images: images / 2, "gone")
+    plan = Plan(model=MODEL, attacks=("none", "fgsm"), defenses=("gone",), limit=2)
+    execute(RunStore(), open_run(RunStore(), "old", "sweep", plan), silent)
+    known_defenses.cache_clear()
+    assert set(visit("tradeoffs", model=MODEL).dataframe[0].value.defense) == {"gone"}

@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -72,3 +73,32 @@ def test_background_work_gives_way():
     work.finish.set()
     background.join(5)
     assert not background.is_alive()
+
+
+def test_work_done_ahead_is_joined_or_else_dropped():
+    pool, started, finish, calls = Workers(), threading.Event(), threading.Event(), []
+
+    def slow(progress):
+        calls.append("slow")
+        started.set()
+        while not finish.wait(0.01):
+            progress(0, "Working")
+        return "ahead"
+
+    pool.when_idle(lambda obtain: obtain("guess", slow))
+    assert started.wait(10)
+    assert pool.result("me", "guess", slow, lambda *_: finish.set()) == "ahead"
+    assert calls == ["slow"]
+
+    started.clear()
+    finish.clear()
+    pool.when_idle(lambda obtain: obtain("wrong guess", slow))
+    assert started.wait(10)
+
+    def real(progress):
+        while "wrong guess" in pool._tasks:
+            time.sleep(0.01)
+        return "real"
+
+    assert pool.result("me", "real", real, lambda *_: None) == "real"
+    assert pool.results.peek("wrong guess") is None

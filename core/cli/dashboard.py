@@ -1,9 +1,11 @@
 """`defenselab` with no command."""
 
 import argparse
+import importlib
 import os
 import runpy
 import sys
+import threading
 from pathlib import Path
 
 from .. import hosting
@@ -27,6 +29,8 @@ def run(options: argparse.Namespace) -> int:
         for key, value in defaults.items():
             if not any(flag.startswith(f"--server.{key}") for flag in flags):
                 flags += [f"--server.{key}", value]
+    # The slowest import of all goes on while the server and the browser start.
+    threading.Thread(target=importlib.import_module, args=("timm",), daemon=True).start()
     sys.argv = ["streamlit", "run", str(_APP), *flags]
     runpy.run_module("streamlit", run_name="__main__")
     return 0

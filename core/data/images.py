@@ -5,6 +5,7 @@ import os
 import struct
 import threading
 import warnings
+import zlib
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,8 +16,10 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from .. import hosting
+from ..digest import digest
 from ..errors import InputError
 from ..pixels import from_bytes, to_bytes
+from ..storage.memory import Recent
 
 MAX_FILE_BYTES = 200 * 2**20
 MAX_PIXELS = 120_000_000
@@ -44,6 +47,7 @@ _DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, str
 
 ImageSource = str | os.PathLike[str] | bytes | BinaryIO
 
+_pngs = Recent[bytes](40 * 2**20, size_of=len)
 _decoding = threading.Semaphore(2)  # Bounds the memory that many visitors' uploads take at once.
 
 pillow_heif.register_heif_opener()
@@ -151,9 +155,14 @@ def to_picture(image: Tensor) -> Image.Image:
 
 
 def to_png(image: Tensor) -> bytes:
-    file = io.BytesIO()
-    to_picture(image).save(file, "PNG", compress_level=1)
-    return file.getvalue()
+    """Recent ones are remembered: a page shows the same pictures run after run."""
+
+    def encode() -> bytes:
+        file = io.BytesIO()
+        to_picture(image).save(file, "PNG", compress_type=zlib.Z_HUFFMAN_ONLY)
+        return file.getvalue()
+
+    return _pngs.get(digest(image), encode)
 
 
 def check_output_path(path: str | os.PathLike[str]) -> None:

@@ -43,7 +43,7 @@ class Sampled:
     """A training image, and the centres [N, 2] of the first candidates cut from it, as (y, x)."""
 
     image: Tensor
-    saliency: Tensor
+    saliency: Tensor  # From 0 to 1.
     centres: Tensor
     kept: Tensor  # Which of them became atoms of the first level.
 
@@ -60,6 +60,10 @@ def sampled_patches(stage: D3Stage, sources: Sources, count: int = 4) -> list[Sa
         places.append(place[shown])
         kept.append(inner_products(candidates, stage.dictionaries[0]).amax(1).cpu() > 1 - 1e-5)
     place, is_kept = torch.cat(places), torch.cat(kept)
+    # A patch is drawn by the saliency inside it, so that is what is shown.
+    reach = stage.settings.patch // 2
+    inside = functional.avg_pool2d(maps[:count], 2 * reach + 1, 1, reach, count_include_pad=False)
+    maps = inside / inside.amax((1, 2), keepdim=True).clamp_min(1e-20)
     centres = place[:, 1:] + (stage.settings.patch - 1) / 2
     return [
         Sampled(view, maps[index], centres[place[:, 0] == index], is_kept[place[:, 0] == index])

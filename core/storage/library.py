@@ -47,7 +47,9 @@ def learned() -> list[Learned]:
             contextlib.suppress(OSError, safetensors.SafetensorError),
             safetensors.safe_open(path, "pt") as file,
         ):
-            groups[(file.metadata() or {}).get("about") or path.stem].append((path, stat.st_size))
+            groups[(file.metadata() or {}).get("about") or "Unnamed entries"].append(
+                (path, stat.st_size)
+            )
     return [
         Learned(about, [path for path, _ in files], sum(size for _, size in files))
         for about, files in sorted(groups.items())

@@ -20,7 +20,7 @@ from ..storage.folders import ASSETS
 from ..workers import Obtain
 from .glossary import sections
 
-PICTURES = VIEW_TITLES | {"noise": "What was added", "surviving_noise": "What got through"}
+PICTURES = VIEW_TITLES | {"noise": "What was added", "surviving_noise": "How the copy moved"}
 
 Choices = Mapping[str, str]
 """For each control's name, the label of the chosen option."""

@@ -1,6 +1,7 @@
 """A lesson's pictures: one row for a single photo, or a row for each kind of picture."""
 
 from collections.abc import Sequence
+from html import escape
 
 import streamlit as st
 
@@ -9,7 +10,6 @@ from core.teaching.lessons import PICTURES
 
 from .playground.closeups import noise_pictures
 from .playground.panels import image_panel, show_image
-from .text import plain
 
 _NOISES = ("noise", "surviving_noise")
 
@@ -27,7 +27,7 @@ def lesson_pictures(scenes: Sequence[Scene], names: Sequence[str]) -> None:
         )
         st.markdown(f"**{PICTURES[name]}**{count}")
         for column, scene in zip(
-            st.columns(max(8, len(scenes)), gap="xsmall"), scenes, strict=False
+            st.columns(max(7, len(scenes)), gap="xsmall"), scenes, strict=False
         ):
             with column, st.container(gap="xsmall"):
                 _small(scene, name)
@@ -51,5 +51,5 @@ def _small(scene: Scene, name: str) -> None:
         return
     view = scene.view(name)
     show_image(view.image, alt)
-    mark = "✓" if scene.is_right(name) else "**✗**"
-    st.markdown(f":small[{mark} {plain(scene.classifier.classes.name(view.prediction))}]")
+    mark = "✓" if scene.is_right(name) else "<b>✗</b>"
+    st.html(f'<p class="small">{mark} {escape(scene.classifier.classes.name(view.prediction))}</p>')

@@ -1,16 +1,19 @@
 """Which pages there are, and what all of them share."""
 
+import contextlib
 import importlib
+import math
 from pathlib import Path
 
 import streamlit as st
 from starlette.formparsers import MultiPartParser
+from streamlit.errors import StreamlitAPIException
 
 from core import hosting
 from core.storage.folders import ASSETS
 
 from .text import errors_shown
-from .visitor import remember_browser
+from .visitor import is_admitted, remember_browser
 
 _PAGES = Path(__file__).resolve().parents[1]
 _NAMES = ("playground", "tradeoffs", "audit", "inside", "learn", "present", "papers", "workshop")
@@ -24,15 +27,19 @@ def page(name: str) -> st.Page:
 
 def run() -> None:
     """Draw the page that the URL names. A page file calls this if Streamlit runs it directly."""
-    st.set_page_config(page_icon=ASSETS / "icon.svg", layout="wide", initial_sidebar_state=320)
+    st.set_page_config(page_icon=ASSETS / "icon.svg", layout="wide", initial_sidebar_state=300)
     st.logo(ASSETS / "logo.svg", icon_image=ASSETS / "icon.svg", size="large")
     st.html(ASSETS / "style.css")
     chosen = st.navigation([page(name) for name in _NAMES], position="top")
     st.set_page_config(page_title=f"{chosen.title} · DefenseLab")
+    _drop_infinities()
     _keep_settings_in_url(chosen.title)
     with errors_shown(st):
         _apply_mode()
+        if not is_admitted():
+            return
         with st.spinner("Starting DefenseLab…"):
+            importlib.import_module("timm")  # The command may be importing it in another thread.
             module = importlib.import_module(f"pages.{chosen.title.lower()}")
             from .waiting import page_run
         with page_run():
@@ -45,6 +52,15 @@ def _apply_mode() -> None:
         # Otherwise any upload over 1 MB passes through a temporary file.
         MultiPartParser.spool_max_size = (st.get_option("server.maxUploadSize") + 2) * 2**20
         remember_browser()
+
+
+def _drop_infinities() -> None:
+    """Streamlit ignores other nonsense in a link, but fails on a number that is infinite."""
+    for key, text in list(st.query_params.items()):
+        with contextlib.suppress(ValueError, StreamlitAPIException):
+            if math.isinf(float(text)):
+                del st.query_params[key]
+                st.rerun()
 
 
 def _keep_settings_in_url(page_title: str) -> None:

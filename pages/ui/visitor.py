@@ -34,3 +34,13 @@ def remember_browser() -> None:
     cookie = f"{_COOKIE}={_token()}; path=/; SameSite=Strict"
     with st.container(key="unseen"):
         st.html(f"<script>document.cookie = '{cookie}'</script>", unsafe_allow_javascript=True)
+
+
+def is_admitted() -> bool:
+    """If the host has set up Streamlit's sign-in, nothing is shown before it."""
+    # Streamlit says whether a user is logged in only once sign-in is set up.
+    if st.user.get("is_logged_in", True):
+        return True
+    st.markdown("This DefenseLab asks you to sign in.")
+    st.button("Sign in", type="primary", on_click=st.login)
+    return False

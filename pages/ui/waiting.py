@@ -70,3 +70,8 @@ def compute_ahead(scenes: Sequence[Scene]) -> None:
 
     if not jobs.are_busy:
         workers.when_idle(plan)
+
+
+def let_browser_paint() -> None:
+    """What has been sent so far appears sooner if the browser is not also handed the rest."""
+    time.sleep(0.08)

@@ -19,7 +19,10 @@ from ..waiting import computed
 
 
 def spotlight(image: Tensor, weights: Tensor) -> Tensor:
-    return (0.25 + 0.75 * image) * (0.12 + 0.88 * weights)
+    """The image dimmed to grey, and lit in yellow in proportion to `weights`, from 0 to 1."""
+    grey = image.mean(0, keepdim=True)
+    lit = (0.55 + 0.6 * grey) * torch.tensor([1, 0.9, 0.3]).view(3, 1, 1)
+    return (0.45 * grey).expand_as(lit).lerp(lit, weights).clamp(0, 1)
 
 
 def attention_maps(scene: Scene) -> None:

@@ -73,8 +73,7 @@ def origin(scene: Scene) -> None:
         for trace, size in zip(traces, (4, 8), strict=True):
             trace["marker"] |= {"size": size, "line": {"color": "#000", "width": 1}}
         with column:
-            peak = sample.saliency.flatten().quantile(0.98).clamp_min(1e-20)
-            lit = spotlight(sample.image, (sample.saliency / peak).clamp_max(1))
+            lit = spotlight(sample.image, sample.saliency)
             captioned(lit, f"Training image {index + 1}", "Bright where salient")
             title = f"{len(kept)} of {len(sample.centres)} kept"
             show_chart(over_image(title, sample.image, traces, height=290), f"sampled{index}")

@@ -33,7 +33,7 @@ def captioned(image: Tensor, title: str, note: str = "", alt: str = "") -> None:
 def image_panel(scene: Scene, name: str, file: str = "", answers: int = 5) -> None:
     """One of a scene's views with the classifier's answers, and with `file`, its download."""
     title, view, classes = VIEW_TITLES[name], scene.view(name), scene.classifier.classes
-    mark = "✓ right" if scene.is_right(name) else "✗ wrong"
+    mark = "✓ <i>right</i>" if scene.is_right(name) else "✗ <i>wrong</i>"
     colour = palette.CLEAN if "clean" in name else palette.ATTACKED
     with st.container(
         gap="xsmall", key=f"panel-{title.lower().replace(' ', '-').replace(',', '')}"

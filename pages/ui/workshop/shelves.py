@@ -35,7 +35,7 @@ def _describe(name: str) -> str:
         about = trained.record(name)
     except InputError as error:
         return str(error)
-    origin = f"{about.base} on {about.defense}. " if about.base else ""
+    origin = f"{about.base} on {about.defense.replace(',', ', ')}. " if about.base else ""
     return f"{origin}{about.method}; {about.images:,} images of {about.data}; {about.created[:10]}."
 
 

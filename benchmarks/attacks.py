@@ -6,7 +6,7 @@ import core
 from core.attacks import parse_attack
 from core.attacks.foolbox_bridge import foolbox
 from core.attacks.threats import Attacker
-from core.defenses.base import Sources
+from core.defenses.sources import Sources
 from core.device import device
 from core.pixels import l2_norms, round_to_8_bits
 from core.progress import silent

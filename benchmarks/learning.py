@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 
 from core.defenses import parse_defense
-from core.defenses.base import Sources
 from core.defenses.d3.dictionary import Learner
+from core.defenses.sources import Sources
 from tests.oracles import algorithm_2_level
 
 from .timing import report, timed

@@ -9,7 +9,7 @@ from core.attacks import parse_attack
 from core.attacks.threats import Attacker
 from core.data.opening import open_set
 from core.defenses import build_defense
-from core.defenses.base import Sources
+from core.defenses.sources import Sources
 from core.device import device
 from core.evaluation.stream import ImageStream
 from core.pixels import round_to_8_bits

@@ -11,10 +11,10 @@ from .errors import InputError
 
 if TYPE_CHECKING:
     from .data.images import save_image
-    from .data.loading import load_image
     from .defenses import build_defense, register_defense
     from .evaluation.api import evaluate
     from .evaluation.summary import summarize
+    from .models.inputs import load_image
     from .models.loading import load_classifier
     from .models.wrapping import wrap_classifier
     from .papers.reproduce import reproduce
@@ -39,7 +39,7 @@ _HOMES = {
     "evaluate": "evaluation.api",
     "summarize": "evaluation.summary",
     "load_classifier": "models.loading",
-    "load_image": "data.loading",
+    "load_image": "models.inputs",
     "wrap_classifier": "models.wrapping",
     "save_image": "data.images",
 }

@@ -9,10 +9,11 @@ from torch.nn import functional
 
 import core
 from core.defenses import parse_defense
-from core.defenses.base import SharedWork, Sources
+from core.defenses.base import SharedWork
 from core.defenses.d3 import dictionary, search
 from core.defenses.d3.candidates import PatchSampler, saliency
 from core.defenses.d3.patches import PatchGrid
+from core.defenses.sources import Sources
 from core.device import device
 
 from . import oracles

@@ -7,7 +7,7 @@ from torch import nn
 
 import core
 from core.defenses import parse_defense
-from core.defenses.base import Sources
+from core.defenses.sources import Sources
 from core.device import device
 from core.inside.components import components, shares_kept
 from core.inside.decisions import attention, decision_plane

@@ -21,7 +21,7 @@ from pages.ui.print_figure import print_figure
 from pages.ui.run_report import run_report
 from pages.ui.runs import summary_of
 from pages.ui.text import plain
-from pages.ui.tradeoffs import figures
+from pages.ui.tradeoffs import figures, scatter
 
 from .dashboard import ROOT
 from .toys import photo_crops
@@ -249,11 +249,11 @@ def test_names_stay_text_in_charts_and_figure_files():
 def test_every_kind_of_figure_exports_and_heat_maps_share_a_scale():
     table = summary_of(RunStore().all()[0])
     axes = swept_axes(table, PHOTO)
-    cases = figures.described(table[table.attack == "fgsm"])
+    cases = scatter.described(table[table.attack == "fgsm"])
     maps = figures.heat_maps(table, axes, "Accuracy", PHOTO)
     curves = [figures.curves(table, *axis, "Accuracy", PHOTO) for axis in axes.items()]
     assert {(each["data"][0]["zmin"], each["data"][0]["zmax"]) for each in maps} == {(0, 1)}
-    for chart in (*maps, *curves, figures.pareto(cases), *figures.proxy_fits(cases).values()):
+    for chart in (*maps, *curves, scatter.pareto(cases), *scatter.proxy_fits(cases).values()):
         assert MODEL.encode() in print_figure(chart, "svg")
 
 

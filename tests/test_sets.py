@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import core
+from core.data.classes import Classes, imagenet_classes
 from core.data.images import to_png
 from core.data.opening import open_set
 from core.data.uploads import store_upload
-from core.models.classes import Classes, imagenet_classes
 
 from .toys import noise
 

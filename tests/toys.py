@@ -8,7 +8,7 @@ from core.attacks import parse_attack
 from core.attacks.threats import Attacker
 from core.data.builtin import gallery
 from core.data.framing import Framing
-from core.defenses.base import Sources
+from core.defenses.sources import Sources
 from core.device import device
 from core.pixels import round_to_8_bits
 from core.progress import silent

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from ..defenses.base import Sources
+from ..defenses.sources import Sources
 from ..errors import InputError
 from ..pixels import PHOTO, Shape, is_photo_sized
 from ..progress import Progress

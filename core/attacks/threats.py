@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..defenses.base import Defense, Sources
+from ..data.classes import IMAGENET
+from ..defenses.base import Defense
+from ..defenses.sources import Sources
 from ..device import batch_size
 from ..digest import digest
 from ..errors import InputError
-from ..models.classes import IMAGENET
 from ..models.classifier import Classifier
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
 from ..pixels import from_bytes, image_generators, l2_norms, round_to_8_bits, to_bytes

@@ -4,9 +4,9 @@ import argparse
 import os
 
 from ..data.images import check_output_path, save_image
-from ..data.loading import load_image
 from ..defenses import build_defense, parse_defense
 from ..errors import InputError
+from ..models.inputs import load_image
 from ..models.loading import as_classifier
 from .terminal import progress_bar
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from torch import Tensor
 
-from ..models.classes import IMAGENET
 from ..pixels import from_bytes
+from .classes import IMAGENET
 from .images import to_png
 from .sets import ImageSet, Sample
 

@@ -10,9 +10,9 @@ import filelock
 from PIL import Image
 
 from ..errors import InputError
-from ..models.classes import IMAGENET
 from ..progress import Progress
 from ..storage.folders import cache_folder
+from .classes import IMAGENET
 from .sets import ImageSet, Sample
 
 DOWNLOADS = {"imagenette": "Imagenette", "mnist": "MNIST", "cifar10": "CIFAR-10"}

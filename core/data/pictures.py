@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from PIL import Image, ImageOps
 
 from ..digest import digest
-from ..models.classes import imagenet_classes
-from ..models.tasks import TASKS
 from .builtin import gallery
+from .classes import imagenet_classes
 from .images import decode
+from .tasks import TASKS
 
 OPENING_PHOTO = 13  # Every paper setting recovers this one by a wide margin.
 _THUMBNAIL = 96

@@ -14,8 +14,9 @@ from ..models.loading import Model
 from ..pixels import PHOTO, Shape
 from ..progress import Progress, silent
 from ..specs import parse_spec
-from .base import Defense, DefenseSettings, Sources, Stage
+from .base import Defense, DefenseSettings, Stage
 from .plugins import Function, Plugin, installed_plugins, plugin_settings
+from .sources import Sources
 
 MAX_CHAIN = 8
 

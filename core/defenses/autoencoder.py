@@ -15,7 +15,8 @@ from ..optimising import forget_checkpoint, initialise, optimise
 from ..pixels import Shape
 from ..specs import parameter
 from ..storage.cache import cached
-from .base import Call, Defense, DefenseSettings, Reconstruction, Sources, Stage
+from .base import Call, Defense, DefenseSettings, Reconstruction, Stage
+from .sources import Sources
 
 _CROP = 32
 

@@ -21,7 +21,8 @@ from ..errors import InputError
 from ..own_code import import_function
 from ..pixels import Shape, round_to_8_bits, with_gradient_of
 from ..specs import Parameter, parameter
-from .base import Call, DefenseSettings, Reconstruction, Sources, Stage
+from .base import Call, DefenseSettings, Reconstruction, Stage
+from .sources import Sources
 
 Function = Callable[..., Tensor]
 

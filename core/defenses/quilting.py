@@ -12,8 +12,9 @@ from ..digest import digest, generator
 from ..linalg import inner_products, row_argmax
 from ..specs import parameter
 from ..storage.cache import cached
-from .base import Call, DefenseSettings, Reconstruction, Sources, Stage
+from .base import Call, DefenseSettings, Reconstruction, Stage
 from .d3.candidates import PatchSampler
+from .sources import Sources
 
 _OVERLAP = 2
 

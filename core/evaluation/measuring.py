@@ -14,7 +14,8 @@ from torch import Tensor
 from ..attacks import parse_attack
 from ..attacks.threats import FIXED_DRAW, Attacked, Attacker
 from ..defenses import assemble, parse_defense
-from ..defenses.base import Defense, Reconstruction, Sources
+from ..defenses.base import Defense, Reconstruction
+from ..defenses.sources import Sources
 from ..device import batch_size, device_name, shrink_batches
 from ..digest import digest
 from ..errors import InputError

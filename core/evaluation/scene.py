@@ -12,7 +12,8 @@ from ..attacks.base import AttackSettings
 from ..attacks.threats import Attacked, Attacker, attack_sees_defense
 from ..data.pictures import Picture
 from ..defenses import Chain, assemble, chain_spec, parse_defense
-from ..defenses.base import Defense, Sources
+from ..defenses.base import Defense
+from ..defenses.sources import Sources
 from ..device import device
 from ..models.classifier import Classifier
 from ..progress import Progress

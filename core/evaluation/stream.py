@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..data.classes import Classes
 from ..data.sets import ImageSet, Sample
 from ..data.training import are_copies
 from ..device import batch_size, device
 from ..errors import InputError
-from ..models.classes import Classes
 from ..models.classifier import Classifier
 from .defending import Batch
 

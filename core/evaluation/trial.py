@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from ..data.training import are_copies
-from ..defenses.base import Defense, Sources
+from ..defenses.base import Defense
+from ..defenses.sources import Sources
 from ..models.classifier import Classifier
 from ..pixels import from_bytes, to_bytes
 from .defending import Batch

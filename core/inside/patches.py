@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..defenses.base import Sources
 from ..defenses.d3.candidates import training_saliency
 from ..defenses.d3.defense import D3, D3Stage
 from ..defenses.d3.dictionary import Learner, channel_means
@@ -15,6 +14,7 @@ from ..defenses.d3.patches import PatchGrid
 from ..defenses.d3.pursuit import Choice, Chooser, matching_pursuit
 from ..defenses.d3.search import AtomSearch
 from ..defenses.d3.selection import select_atoms
+from ..defenses.sources import Sources
 from ..linalg import inner_products
 
 SAMPLED_BLOCKS = 10

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..data.classes import Classes
 from ..data.framing import Framing
 from ..device import batch_size, device
 from ..digest import digest
-from .classes import Classes
 from .convolutions import QuickConvolutions
 
 _DERIVED = ("key", "_layers")

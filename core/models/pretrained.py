@@ -10,11 +10,11 @@ from timm.data.imagenet_info import infer_imagenet_subset
 from torch import nn
 from tqdm import tqdm
 
+from ..data.classes import imagenet_classes, numbered_classes
 from ..data.framing import Framing
+from ..data.tasks import TASKS, Task
 from ..errors import InputError
 from ..progress import Progress
-from .classes import imagenet_classes, numbered_classes
-from .tasks import TASKS, Task
 
 _WEIGHTS = "model.safetensors"
 

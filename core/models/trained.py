@@ -6,14 +6,15 @@ import timm
 from torch import nn
 
 from .. import hosting
+from ..data.tasks import TASKS, Task
 from ..errors import InputError
 from ..progress import Progress, silent
 from ..storage import trained
 from .classifier import Classifier, History
 from .own import is_own
 from .pretrained import pretrained_network, timm_task
+from .small import CIFAR_BACKBONE, cifar_network, digits_network
 from .speed import speed_up
-from .tasks import CIFAR_BACKBONE, TASKS, Task, cifar_network, digits_network
 
 
 def task_of(about: trained.Record) -> Task:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from ..data.classes import Classes, imagenet_classes, numbered_classes
 from ..data.framing import Framing
 from ..device import device
 from ..digest import generator
 from ..errors import InputError
 from ..pixels import PHOTO, Shape
-from .classes import Classes, imagenet_classes, numbered_classes
 from .classifier import Classifier
 
 _TYPICAL_PIXELS = {3: ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), 1: ((0.449,), (0.226,))}

@@ -8,10 +8,10 @@ from pathlib import PurePath
 import torch
 
 from ..data.opening import open_set
+from ..data.tasks import TASKS
 from ..errors import InputError
 from ..evaluation.plan import Plan
 from ..evaluation.summary import summarize
-from ..models.tasks import TASKS
 from ..progress import Progress, part, silent
 from ..storage import trained
 from ..storage.runs import RunStore

@@ -16,7 +16,7 @@ from torch.nn import functional
 from .. import hosting
 from ..data.opening import Data, open_set
 from ..defenses import assemble, parse_defense
-from ..defenses.base import Sources
+from ..defenses.sources import Sources
 from ..device import device, training_precision
 from ..digest import digest
 from ..errors import InputError

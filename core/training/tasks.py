@@ -9,12 +9,13 @@ from torch.nn import functional
 
 from .. import hosting
 from ..data.opening import Data, open_set
+from ..data.tasks import TASKS
 from ..device import device, training_precision
 from ..digest import digest
 from ..errors import InputError
 from ..models.classifier import Classifier
 from ..models.pretrained import pretrained_network
-from ..models.tasks import CIFAR_BACKBONE, TASKS, cifar_network, digits_network
+from ..models.small import CIFAR_BACKBONE, cifar_network, digits_network
 from ..models.trained import check_model_name
 from ..optimising import forget_checkpoint, initialise, optimise
 from ..progress import Progress, silent

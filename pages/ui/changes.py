@@ -10,10 +10,10 @@ from core import InputError
 from core.attacks import ATTACKS, parse_attack
 from core.attacks.base import AttackSettings
 from core.attacks.threats import THREAT_TITLES, check_threat
+from core.data.classes import Classes, imagenet_classes
 from core.defenses import known_defenses, parse_defense
 from core.defenses.base import DefenseSettings
 from core.defenses.none import NoDefense
-from core.models.classes import Classes, imagenet_classes
 from core.specs import Settings
 
 from .controls import BUDGET_NAMES

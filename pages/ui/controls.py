@@ -9,9 +9,9 @@ from core import InputError, hosting
 from core.attacks import ATTACKS
 from core.attacks.base import BUDGET_KEYS, AttackSettings, Budgeted, usual_budgets
 from core.attacks.threats import THREAT_TITLES, THREATS
+from core.data.classes import Classes
 from core.defenses import MAX_CHAIN, Chain, chain_spec, known_defenses, leading_defenses
 from core.defenses.base import DefenseSettings
-from core.models.classes import Classes
 from core.models.classifier import Classifier
 from core.models.loading import as_classifier, if_loaded, offered_models
 from core.pixels import Shape

@@ -21,7 +21,7 @@ from core.studies.search_findings import search_findings
 
 from . import audit_report
 from .report import Report
-from .tradeoffs import figures
+from .tradeoffs import figures, scatter
 
 _PICTURES = 12
 
@@ -60,7 +60,7 @@ def _sweep(run: Run, table: pd.DataFrame) -> dict[str, Any]:
     elif figures.can_plot(table):
         shape = tuple(run.details["shape"])
         charts = list(figures.curve_charts(table, list(figures.METRICS), shape).values())
-        charts += map(figures.pareto, figures.attacked_cases(table).values())
+        charts += map(scatter.pareto, scatter.attacked_cases(table).values())
     return {"findings": findings, "charts": charts, "tables": {"Every case": readable(table)}}
 
 

@@ -13,7 +13,8 @@ from ...device import require_memory
 from ...errors import RefusedError
 from ...pixels import Shape, is_photo_sized, with_gradient_of
 from ...specs import parameter
-from ..base import Call, DefenseSettings, Reconstruction, Sources, Stage
+from ..base import Call, DefenseSettings, Reconstruction, Stage
+from ..sources import Sources
 from .dictionary import Learner, Recipe, channel_means
 from .patches import PatchGrid
 from .pursuit import Choice, matching_pursuit

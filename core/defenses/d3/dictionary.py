@@ -14,7 +14,7 @@ from ...digest import digest, generator
 from ...progress import Progress, part
 from ...storage.cache import cached
 from ...storage.memory import Recent
-from ..base import Sources
+from ..sources import Sources
 from .candidates import PatchSampler, training_saliency
 from .pursuit import matching_pursuit
 from .search import AtomSearch, screening_basis

@@ -6,11 +6,11 @@ from html import escape
 import streamlit as st
 from torch import Tensor
 
+from core.data.classes import Classes
 from core.data.images import to_png
 from core.digest import digest
 from core.evaluation.scene import VIEW_TITLES, Scene
 from core.evaluation.trial import View
-from core.models.classes import Classes
 
 from .. import palette
 from ..text import plain

@@ -8,8 +8,8 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from core import InputError, hosting
+from core.data.classes import Classes
 from core.data.pictures import OPENING_PHOTO, Picture, gallery_pictures, make_picture
-from core.models.classes import Classes
 
 from ..changes import Change
 from ..text import plain

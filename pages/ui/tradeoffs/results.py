@@ -16,7 +16,7 @@ from core.studies.search_findings import search_findings
 from ..charts import Figure, show_figure
 from ..runs import run_title, start_run, summary_of
 from ..text import plain
-from . import figures
+from . import figures, scatter
 from .examples import examples
 
 
@@ -115,7 +115,7 @@ def _attacked_cases(run: Run, table: pd.DataFrame) -> pd.DataFrame | None:
             Plan(**run.plan).changed(quick=False),
         )
         return None
-    groups = figures.attacked_cases(table)
+    groups = scatter.attacked_cases(table)
     if not groups:
         st.caption("This view needs attacked images, and there are none yet.")
         return None
@@ -137,7 +137,7 @@ def _pareto(run: Run, table: pd.DataFrame, overlaid: Sequence[Run]) -> None:
 
     chart, details = st.columns(2, gap="medium")
     with chart:
-        show_figure(figures.pareto(cases), "pareto", on_select=on_click, selection_mode="points")
+        show_figure(scatter.pareto(cases), "pareto", on_select=on_click, selection_mode="points")
     with details:
         name = st.selectbox(
             "Setting", cases["name"], None, placeholder="Click a point, or choose here", key="point"
@@ -159,7 +159,7 @@ def _proxies(run: Run, table: pd.DataFrame) -> None:
         "accuracy does. D3 is matched on its patches, and other defenses on 16×16 tiles "
         "of their output."
     )
-    _grid(figures.proxy_fits(cases))
+    _grid(scatter.proxy_fits(cases))
 
 
 def _table(table: pd.DataFrame) -> None:

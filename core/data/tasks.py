@@ -1,13 +1,10 @@
-"""MNIST and CIFAR-10: their classes, and the networks that DefenseLab trains for them."""
+"""What a classifier's images and classes are like, and those of MNIST and CIFAR-10."""
 
 from dataclasses import dataclass
 
-from torch import nn
-
-from ..data.framing import Framing
 from .classes import Classes
+from .framing import Framing
 
-CIFAR_BACKBONE = "resnet18.tv_in1k"
 _CIFAR_NAMES = (
     *("airplane, plane", "automobile, car", "bird", "cat", "deer"),
     *("dog", "frog", "horse", "ship", "truck"),
@@ -36,15 +33,3 @@ TASKS = {
         (0.247, 0.243, 0.262),
     ),
 }
-
-
-def digits_network() -> nn.Sequential:
-    return nn.Sequential(
-        *(nn.Conv2d(1, 32, 5, 2, 2), nn.ReLU(), nn.Conv2d(32, 64, 5, 2, 2), nn.ReLU()),
-        *(nn.Flatten(), nn.Linear(64 * 7 * 7, 256), nn.ReLU(), nn.Linear(256, 10)),
-    )
-
-
-def cifar_network(backbone: nn.Module) -> nn.Sequential:
-    """An ImageNet ResNet shrinks its input 32 times, so small images are enlarged first."""
-    return nn.Sequential(nn.Upsample(scale_factor=2, mode="bilinear"), backbone)

@@ -1,10 +1,10 @@
-"""One image file as a tensor."""
+"""One image file as a model's input."""
 
 from torch import Tensor
 
-from ..models.loading import Model, as_classifier
-from .framing import Framing
-from .images import ImageSource, decode, read_file, to_tensor
+from ..data.framing import Framing
+from ..data.images import ImageSource, decode, read_file, to_tensor
+from .loading import Model, as_classifier
 
 
 def load_image(

@@ -1,0 +1,81 @@
+"""What a defense or an attack may learn from."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from ..data.builtin import set_of, training_photos
+from ..data.opening import Data, open_set
+from ..data.training import TrainingImages
+from ..models.classifier import Classifier
+from ..models.loading import DEFAULT_MODEL, Model, as_classifier
+from ..pixels import PHOTO, Shape
+from ..progress import Progress, silent
+from ..storage.cache import Entry, cached
+from ..storage.memory import Recent
+
+_default_sets = Recent[TrainingImages](limit=4)
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a defense may learn from. Nothing is loaded until a defense asks for it."""
+
+    model: Model | None = None
+    train_data: Data | None = None
+    seed: int = 0
+    progress: Progress = silent
+    is_private: bool = False  # Whether the images under test must stay off the disk.
+
+    @classmethod
+    def of(
+        cls,
+        classifier: Classifier,
+        train_data: Data | None,
+        seed: int,
+        progress: Progress,
+        is_private: bool = False,
+    ) -> Self:
+        """For a classifier that is already loaded, and whose weights will not change."""
+        sources = cls(classifier, train_data, seed, progress, is_private)
+        vars(sources)["classifier"] = classifier
+        return sources
+
+    def stored_result(
+        self, kind: str, key: object, build: Callable[[], Entry], progress: Progress
+    ) -> Entry:
+        """The cache, for anything that is derived from the images under test."""
+        return build() if self.is_private else cached(kind, key, build, progress)
+
+    @functools.cached_property
+    def classifier(self) -> Classifier:
+        return as_classifier(DEFAULT_MODEL if self.model is None else self.model, self.progress)
+
+    @property
+    def shape(self) -> Shape:
+        return PHOTO if self.model is None else self.classifier.framing.shape
+
+    @functools.cached_property
+    def original(self) -> Classifier:
+        """What defenses learn from. A fine-tuned model keeps the defense that it was tuned on."""
+        base = self.classifier.history.base
+        return as_classifier(base, self.progress) if base else self.classifier.unrestricted
+
+    @functools.cached_property
+    def training(self) -> TrainingImages:
+        if self.train_data is None:
+            return _default_training(self.original, self.seed)
+        images = open_set(self.train_data, self.progress)
+        return TrainingImages(images, self.classifier.framing, self.seed)
+
+
+def _default_training(classifier: Classifier, seed: int) -> TrainingImages:
+    """Some of the model's own training images if it has kept any, else the built-in photos."""
+    examples = classifier.history.examples
+
+    def build() -> TrainingImages:
+        images = training_photos() if examples is None else set_of(classifier.name, examples)
+        return TrainingImages(images, classifier.framing, seed)
+
+    return _default_sets.get((examples is None or classifier.key, classifier.framing, seed), build)

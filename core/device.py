@@ -44,7 +44,7 @@ def _keep_freed_memory() -> None:
 @functools.cache
 def has_fast_bfloat16() -> bool:
     if device().type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device().type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 

@@ -6,6 +6,7 @@ import streamlit as st
 
 from core.evaluation.scene import Scene
 from core.models.classifier import Classifier
+from core.pixels import is_photo_sized
 from core.teaching.facts import facts
 from core.teaching.glossary import glossary, with_definitions
 from core.teaching.lessons import Choices, Lesson, lessons
@@ -58,7 +59,14 @@ def contents(titles: dict[str, str], problems: list[str]) -> str:
 
 def teach(lesson: Lesson, classifier: Classifier) -> None:
     st.header(plain(lesson.title), anchor=False)
-    st.markdown(lesson.text[""])
+    st.markdown(lesson.text[""].replace("$$", r"\$"))
+    if not is_photo_sized(classifier.framing.shape):
+        st.caption(
+            plain(
+                f"The lessons are written for photos. With {classifier.name}, they may "
+                "turn out otherwise."
+            )
+        )
     opening = lesson.scenes(computed, classifier, lesson.start)
     if lesson.question and not prediction(lesson, opening):
         lesson_pictures(opening, ["clean"])

@@ -37,6 +37,7 @@ def render() -> None:
         **LINKED,
     )
     st.html(comparison(table, shipped, own, as_ratio))
+    st.caption(plain(table.terms))
     differences, origins = st.columns(2, gap="large")
     with differences:
         st.subheader("How the set-up differs", anchor=False)

@@ -16,7 +16,9 @@ def render() -> None:
     slide, choices = st.container(key="slide"), st.container(gap="xsmall")
     with choices:
         picture = picture_picker(classifier.classes, with_camera=True)
-        method = st.segmented_control(
+        row = st.container(horizontal=True, vertical_alignment="center")
+        row.caption("Way of cleaning", width="content")
+        method = row.segmented_control(
             "Way of cleaning",
             list(METHODS),
             default=next(iter(METHODS)),
@@ -37,7 +39,8 @@ def go_to(step: int) -> None:
 
 def navigation() -> int:
     numbers = {str(number): number for number in range(1, len(SLIDES) + 1)}
-    step = numbers.get(st.query_params.get("step", ""), 1)
+    step = numbers.get(st.query_params.get("step", ""), st.session_state.get("_step", 1))
+    st.session_state["_step"] = step
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         items = "".join(
             f"<li{' aria-current=step' * (number == step)}>{number}. {title}</li>"

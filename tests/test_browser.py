@@ -194,7 +194,9 @@ def test_the_presentation_fits_a_projector(context, address):
             expect(page.locator(".wipe img").last).to_have_css(
                 "clip-path", "inset(0px 0px 0px 20%)"
             )
-        if step < 5:
+            page.locator(".wipe").click()
+            page.keyboard.press("PageDown")
+        elif step < 5:
             page.get_by_role("button", name="Next").click()
     page.get_by_role("button", name="Back").click()
     expect(page.locator(".strengths img")).to_have_count(5)

@@ -6,6 +6,7 @@ import pytest
 import core
 from core.cli import main
 from core.defenses import known_defenses
+from core.own_code import import_function
 
 from .cluster import cluster
 from .toys import noise, photo_crops, write_set
@@ -34,6 +35,15 @@ def test_a_saved_run_and_an_audit_on_the_cluster(two_workers, store, folder, mod
     assert [(run.status, len(store.images(run.id))) for run in store.all()] == [("done", 15)]
     audits = [core.audit("jpeg", folder, model, limit=4, cluster=each) for each in (address, None)]
     assert audits[0].worst_case == audits[1].worst_case
+
+
+def test_workers_get_the_current_version_of_a_loose_file(two_workers, model, folder, tmp_path):
+    for factor in (0.9, 0.5):
+        (tmp_path / "mine.py").write_text(f"def dim(images): return images * {factor}")
+        core.register_defense(import_function(f"{tmp_path}/mine.py:dim"))
+        rows = core.evaluate(folder, model, "none", "dim", cluster=two_workers[0])
+        known_defenses.cache_clear()
+        assert rows.reconstruction_error.mean() == pytest.approx(1 - factor, abs=0.005)
 
 
 def test_a_killed_worker_loses_and_doubles_no_row(two_workers, model, folder, tmp_path):

@@ -1,6 +1,8 @@
 """The user's own models and defenses."""
 
 import importlib.metadata
+import pickle
+import random
 import types
 
 import pytest
@@ -14,6 +16,7 @@ import core
 from core import hosting
 from core.cli import main
 from core.defenses import known_defenses, parse_defense
+from core.device import device
 from core.models.loading import as_classifier
 from core.studies.axes import axes_of
 
@@ -45,7 +48,10 @@ def test_a_checkpoint_gives_its_networks_logits(library, saved, tmp_path):
     if saved == "parallel":
         state = {f"module.{key}": value for key, value in state.items()}
     if saved == "lightning":
-        state = {"epoch": 3, "state_dict": {f"model.{k}": value for k, value in state.items()}}
+        state = {
+            "epoch": 3,
+            "state_dict": {f"net._orig_mod.{k}": value for k, value in state.items()},
+        }
     (safetensors.torch.save_file if saved == "safetensors" else torch.save)(state, tmp_path / file)
     (tmp_path / "names.txt").write_bytes("\ufeffant\r\nbée\r\ncat\r\n\r\n".encode())
     text = f'{library} = "resnet18"\ncheckpoint = "{file}"\nclasses = "names.txt"\nsize = 32\n'
@@ -65,6 +71,10 @@ from torch import nn
 def good(): return nn.Sequential(nn.Flatten(), nn.Linear(3072, 4))
 def soft(): return nn.Sequential(good(), nn.Softmax(1))
 def number(): return 3
+def squashed(): return nn.Sequential(good(), nn.Sigmoid())
+class Noise(nn.Module):
+    def forward(self, x): return nn.functional.dropout(x)
+def noisy(): return nn.Sequential(Noise(), good())
 """
 
 
@@ -86,6 +96,8 @@ def number(): return 3
         ('timm = "resnet18"\ncheckpoint = "none.pt"', "cannot be opened"),
         ('tim = "resnet18"', "not understood"),
         ("size = ", "not TOML"),
+        ('factory = "nets.py:squashed"\nsize = 32', "returns probabilities"),
+        ('factory = "nets.py:noisy"\nsize = 32', "is random"),
     ],
 )
 def test_mistakes_in_a_model_file_are_named(text, message, tmp_path):
@@ -136,12 +148,42 @@ def test_a_numpy_defense_is_attacked_with_bpda(model, images):
     assert found.succeeded.all()
 
 
-def test_edited_code_is_not_served_from_the_cache(model, folder):
-    errors = []
+def test_a_changed_defense_is_not_served_from_the_cache(model, folder):
+    errors, dim = [], nn.Conv2d(3, 3, 1, groups=3, bias=False).to(device())
+    core.register_defense(dim, "dim")
     for factor in (0.9, 0.5):
-        core.register_defense(lambda images, factor=factor: images * factor, "dim")
+        dim.weight.data.fill_(factor)
         errors.append(core.evaluate(folder, model, "none", "dim").reconstruction_error.mean())
     assert errors == pytest.approx([0.1, 0.5], abs=0.005)
+    copy = pickle.loads(pickle.dumps(core.build_defense("dim")))
+    torch.testing.assert_close(copy(noise(*SHAPE)), noise(*SHAPE) / 2)
+
+
+def test_a_saved_run_does_not_resume_with_an_edited_defense(store, folder, tmp_path, capsys):
+    words = f"evaluate --model toy --attack none --defense dim --save mine --data {folder}"
+    for factor, status in ((0.9, 0), (0.9, 0), (0.0, 2)):
+        (tmp_path / "mine.py").write_text(f"def dim(images): return images * {factor}")
+        known_defenses.cache_clear()
+        assert main([*words.split(), "--plugin", f"{tmp_path}/mine.py:dim"]) == status
+    assert "your own defense" in capsys.readouterr().err
+
+
+def test_files_of_one_name_and_edits_give_their_own_models(tmp_path):
+    for folder, classes in (("a", 3), ("b", 5), ("a", 7)):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "nets.py").write_text(FACTORIES.replace(", 4)", f", {classes})"))
+        name = describe(tmp_path / folder, 'factory = "nets.py:good"\nsize = 32')
+        assert len(as_classifier(name).classes) == classes
+
+
+def test_a_loaders_workers_and_epochs_draw_differently(images):
+    defend = core.build_defense("random_crop")
+    loader = torch.utils.data.DataLoader([images[0]] * 2, None, num_workers=2, collate_fn=defend)
+    if device().type != "cpu":
+        pytest.skip("A forked process cannot use a GPU.")
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        assert len({float(image.sum()) for _ in range(2) for image in loader}) == 4
 
 
 def test_a_random_plugin_draws_for_each_image_alone(images):
@@ -160,6 +202,8 @@ def test_a_random_plugin_draws_for_each_image_alone(images):
         (lambda images: images + 0.1 * torch.rand_like(images), "Give it a `generator`"),
         (lambda images: images.mean(0, keepdim=True).expand_as(images), "each image alone"),
         (lambda images: images[..., :5], "must return a"),
+        (lambda images: images.flip(3) if random.random() < 0.01 else images, "is random"),
+        (lambda images: 2 * images - 1, "no normalisation"),
         (lambda images: images * 255, r"in \[0, 1\]"),
         (lambda images: images / 0 * 0, "NaN"),
         (lambda images: images.oops, "failed .AttributeError"),

@@ -4,6 +4,7 @@ import time
 import pytest
 from streamlit.testing.v1 import AppTest
 
+import core
 from core.attacks.threats import Attacker
 from core.data.images import to_png
 from core.defenses import known_defenses, register_defense
@@ -24,7 +25,8 @@ from pages.ui.text import plain
 from pages.ui.tradeoffs import figures, scatter
 
 from .dashboard import ROOT
-from .toys import photo_crops
+from .test_training import bars
+from .toys import photo_crops, write_set
 
 MODEL = "resnet18.a1_in1k"
 QUICK = {
@@ -323,3 +325,21 @@ def test_a_run_opens_without_the_plugin_that_it_used():
     execute(RunStore(), open_run(RunStore(), "old", "sweep", plan), silent)
     known_defenses.cache_clear()
     assert set(visit("tradeoffs", model=MODEL).dataframe[0].value.defense) == {"gone"}
+
+
+def test_defaults_follow_the_image_size_in_links_and_on_a_change_of_model(own_data, tmp_path):
+    core.train("mnist", write_set(tmp_path / "bars", *bars(64, 0)), epochs=1)
+    assert visit(model="mnist", defense="tucker").slider("tucker.rank").value == 11
+    app = visit(**QUICK)
+    ran(app.selectbox("model").set_value("mnist").run())
+    assert (app.slider("tucker.rank").value, app.select_slider("linf").value) == (11, 26 / 255)
+
+
+def test_the_first_challenge_can_be_won_but_not_at_the_start():
+    texts = [
+        " ".join(
+            each.value for each in visit("learn", lesson="challenge-defend", **choice).markdown
+        )
+        for choice in ({}, {"lessons.defense": "JPEG 20"})
+    ]
+    assert ["Done:" in text for text in texts] == [False, True]

@@ -87,6 +87,7 @@ def test_a_row_is_reproduced_from_nothing_but_images(own_data, tmp_path, capsys,
         ({"table": "d3-2", "columns": ["BIM"]}, "no column"),
         ({"table": "tensor-5", "data": "x"}, "one row at a time"),
         ({"table": "d3-2", "data": "nowhere"}, "no such folder"),
+        ({"table": "tensor-2", "model": "resnet18.a1_in1k"}, "another task"),
     ],
 )
 def test_mistakes_are_named_before_any_training(options, message, own_data):

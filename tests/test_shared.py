@@ -57,7 +57,7 @@ def test_the_command_passes_a_shared_server_its_limits(monkeypatch):
     monkeypatch.setattr(sys, "argv", [])
     assert main(["--server.address=0.0.0.0", "--server.allowedHosts", "lab.example"]) == 0
     assert " ".join(sys.argv[3:]) == (
-        "--server.allowedHosts lab.example --server.address 0.0.0.0 --server.maxUploadSize 25"
+        "--server.allowedHosts lab.example --server.address 0.0.0.0 --server.maxUploadSize 50"
     )
 
 
@@ -178,3 +178,9 @@ def test_work_is_capped(shared, store, folder, monkeypatch):
     while jobs.active("endless"):
         time.sleep(0.05)
     assert "had its turn" in jobs.all.pop("endless").error
+
+
+def test_nothing_is_shown_before_a_sign_in_that_the_host_has_set_up(monkeypatch):
+    monkeypatch.setattr("streamlit.user_info.get_secrets_auth_section", lambda: {"client_id": "x"})
+    app = visit("papers")
+    assert ([each.label for each in app.button], len(app.selectbox)) == (["Sign in"], 0)

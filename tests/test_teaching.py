@@ -8,7 +8,7 @@ from core.cli import main
 from core.data.pictures import gallery_pictures
 from core.defenses.base import Defense
 from core.progress import silent
-from core.teaching.facts import facts
+from core.teaching.facts import FACTS, facts
 from core.teaching.glossary import glossary, with_definitions
 from core.teaching.lessons import lessons
 from core.teaching.story import METHODS, Story
@@ -39,9 +39,8 @@ def test_every_lesson_fills_every_placeholder(model):
     for lesson in found.values():
         assert 1 <= len(lesson.controls) <= 3
         for outcome in ("if right", "if wrong"):
-            used = Template(lesson.text[outcome]).get_identifiers()
-            assert used
-            assert set(used) <= set(known)
+            assert Template(lesson.text[outcome]).get_identifiers()
+    assert set(known) == FACTS
     assert known["levels"] == "8"
     assert re.fullmatch(r"\d+% \(\d+–\d+%\)", known["attacked_accuracy"])
 
@@ -54,6 +53,7 @@ def test_every_lesson_fills_every_placeholder(model):
         (MINE.replace("+++", "").encode(), "between two lines"),
         (MINE.replace('"95"', '"950"').encode(), "quality must be"),
         (MINE.replace('start = "Low"', 'start = "Lo"').encode(), "must start at one"),
+        (MINE.replace("$truth", "$truht").encode(), "$truht"),
         (MINE.replace("title", "titel").encode(), "titel"),
         (MINE.replace("## If wrong", "").encode(), "If wrong"),
         (MINE.replace('"Mine"', "“Mine”").encode(), "line"),

@@ -132,6 +132,8 @@ class Attacker:
         goal = Goal(labels, getattr(self.settings, "target", None))
         if (goal.target or 0) >= len(network.classes):
             raise InputError(f"target must be a class from 0 to {len(network.classes) - 1}.")
+        if network.among and goal.target not in (None, *network.among):
+            raise InputError(f"target must be one of the subset's classes, {list(network.among)}.")
         ball = budget and Ball.around(images, *budget)
         start = images
         if self.sees(defense) and self.threat == "white_once":

@@ -19,7 +19,9 @@ def run(options: argparse.Namespace) -> int:
     audit = report(carry_out(options, "audit", plan, settings)[1], settings["roles"])
     assert audit
     count, score = len(audit.per_image), audit.rows["score"][0]
-    print(f"{options.defense} on {plan.model}: {score} on {count} images (95% interval)\n")
+    print(
+        f"{options.defense} on {audit.rows['model'][0]}: {score} on {count} images (95% interval)\n"
+    )
     for role, attack in audit.accuracies["attack"].fillna("").items():
         share = share_text(audit.per_image[role].sum(), count)
         print(f"  {ROLE_TITLES[str(role)]:<25}{share:<16}{attack}")

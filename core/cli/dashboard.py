@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 from .. import hosting
+from ..errors import InputError
 
 _APP = Path(__file__).resolve().parents[2] / "app.py"
 
@@ -16,6 +17,10 @@ _APP = Path(__file__).resolve().parents[2] / "app.py"
 def run(options: argparse.Namespace) -> int:
     """The options become variables, so that `streamlit run app.py` can be given them too."""
     hosting.add_to_start_up_list("DEFENSELAB_MODELS", options.model)
+    for name in (*hosting.named_at_start("DEFENSELAB_PLUGINS"), *(options.model or ())):
+        file = name if name.lower().endswith(".toml") else name.rpartition(":")[0]
+        if file.lower().endswith((".toml", ".py")) and not Path(file).expanduser().is_file():
+            raise InputError(f"{file}: there is no such file.")
     for name in ("cluster", "limits", "lessons", "shared"):
         if value := getattr(options, name):
             os.environ[f"DEFENSELAB_{name.upper()}"] = str(value)
@@ -25,7 +30,7 @@ def run(options: argparse.Namespace) -> int:
     address = options.address or os.environ.get("STREAMLIT_SERVER_ADDRESS", "127.0.0.1")
     if limits := hosting.limits_for(address):
         # Visitors come by a name that only the host knows, and may narrow this to.
-        defaults = {"allowedHosts": "*", "maxUploadSize": str(limits.upload_mb)}
+        defaults = {"allowedHosts": "*", "maxUploadSize": str(2 * limits.upload_mb)}
         for key, value in defaults.items():
             if not any(flag.startswith(f"--server.{key}") for flag in flags):
                 flags += [f"--server.{key}", value]

@@ -18,7 +18,7 @@ def run(options: argparse.Namespace) -> int:
     )
     table = carry_out(options, "sweep", plan, {})[0].table()
     print(readable(table).to_string(index=False))
-    print(f"Model: {plan.model}. In brackets: 95% intervals.")
+    print(f"Model: {table['model'][0]}. In brackets: 95% intervals.")
     if white_box_gap(table):
         print("Not yet measured: an attacker who knows the defense. Add --threat grey white.")
     return 0

@@ -51,7 +51,7 @@ def for_task(images: ImageSet, task: str) -> ImageSet:
 def training_photos() -> ImageSet:
     """What defenses learn from when the user gives no training set."""
     folder = _inside("scikit-image", "skimage/data")
-    return ImageSet("built-in", [Sample(n, (folder / n).read_bytes) for n in _TRAINING_PHOTOS])
+    return ImageSet("scikit-image", [Sample(n, (folder / n).read_bytes) for n in _TRAINING_PHOTOS])
 
 
 def set_of(name: str, images: Tensor) -> ImageSet:

@@ -4,7 +4,7 @@ import functools
 import importlib
 import pkgutil
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 
@@ -15,7 +15,7 @@ from ..pixels import PHOTO, Shape
 from ..progress import Progress, silent
 from ..specs import parse_spec
 from .base import Defense, DefenseSettings, Stage
-from .plugins import Function, Plugin, installed_plugins, plugin_settings
+from .plugins import Declarations, Function, Plugin, add_installed_plugins, plugin_settings
 from .sources import Sources
 
 MAX_CHAIN = 8
@@ -32,8 +32,7 @@ def known_defenses() -> dict[str, type[DefenseSettings]]:
         if isinstance(value, type) and issubclass(value, DefenseSettings) and hasattr(value, "name")
     }
     known = {each.name: each for each in sorted(found, key=lambda each: (each.position, each.name))}
-    for plugin in installed_plugins():
-        _add(known, plugin)
+    add_installed_plugins(functools.partial(_add, known))
     return known
 
 
@@ -43,9 +42,11 @@ def _add(known: dict[str, type[DefenseSettings]], plugin: type[Plugin]) -> None:
     known[plugin.name] = plugin
 
 
-def register_defense(function: Function, name: str | None = None) -> None:
+def register_defense(
+    function: Function, name: str | None = None, parameters: Declarations | None = None
+) -> None:
     """Give `function(images, ...)` a spec, under its own name or `name`. See docs/extending.md."""
-    _add(known_defenses(), plugin_settings(function, name))
+    _add(known_defenses(), plugin_settings(function, name, parameters))
 
 
 def parse_defense(spec: str, shape: Shape = PHOTO) -> Chain:
@@ -62,6 +63,10 @@ def parse_defense(spec: str, shape: Shape = PHOTO) -> Chain:
 def leading_defenses() -> dict[str, type[DefenseSettings]]:
     """Those that can stand alone, or first in a chain."""
     return {name: kind for name, kind in known_defenses().items() if not kind.follows}
+
+
+def plugins_in(specs: Iterable[str]) -> list[Plugin]:
+    return [each for spec in specs for each in parse_defense(spec) if isinstance(each, Plugin)]
 
 
 def chain_spec(chain: Sequence[DefenseSettings], shape: Shape = PHOTO) -> str:

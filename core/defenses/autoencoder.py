@@ -92,7 +92,10 @@ class _AutoencoderStage(Stage):
         super().__init__(settings, sources)
         self.key = digest(settings.spec, before.key, sources.training.key)
         self._network = Network(sources.shape[0], settings.residual, sources.seed).to(device())
-        about = f"Autoencoder after {before.short_spec(sources.shape)}"
+        about = (
+            f"Autoencoder after {before.short_spec(sources.shape)}, as "
+            f"{settings.short_spec(sources.shape)}, {sources.origin}"
+        )
         self.stored = [("autoencoders", self.key)]
         weights = cached(
             *self.stored[0], lambda: self._train(sources, before), sources.progress, about

@@ -156,6 +156,9 @@ class Defense(nn.Module):
             return images.clone()
         if draw is None:
             draw, self._draws = self._draws, self._draws + 1
+            # Each of a DataLoader's workers has a copy, which starts counting again every epoch.
+            if worker := torch.utils.data.get_worker_info():
+                draw = (draw, worker.seed)
         batch = images.as_subclass(Tensor).to(device(), torch.float32)
         with torch.autocast(batch.device.type, enabled=False):
             return self.reconstruct(batch, draw).images.to(images)

@@ -7,7 +7,7 @@ import importlib.metadata
 import inspect
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,13 +18,16 @@ from .. import hosting
 from ..device import device
 from ..digest import digest, generator
 from ..errors import InputError
-from ..own_code import import_function
+from ..own_code import import_function, is_random
 from ..pixels import Shape, round_to_8_bits, with_gradient_of
 from ..specs import Parameter, parameter
 from .base import Call, DefenseSettings, Reconstruction, Stage
 from .sources import Sources
 
 Function = Callable[..., Tensor]
+Declarations = Mapping[str, Mapping[str, Any]]
+
+_MOST_OVERSHOOT = 0.15  # On average. Sharpening or added noise stays well under this.
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +37,7 @@ class Plugin(DefenseSettings):
     gradient = "both"
     function: ClassVar[Function]
     source: ClassVar[str]  # A digest of the file that it was loaded from.
+    declared: ClassVar[Declarations]
     draws: ClassVar[bool]  # Whether it takes a `generator`.
 
     @property
@@ -49,6 +53,15 @@ class Plugin(DefenseSettings):
         pairs = zip(images.split(1), call.generators, strict=True)
         return torch.cat([self._checked(image, generator=random) for image, random in pairs])
 
+    @torch.no_grad()
+    def probe(self, shape: Shape) -> Tensor:
+        """Its output on a fixed image, which tells one version of it from another."""
+        return self.apply(_test_images(shape)[:1], Call([generator("probe")]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its class is made at run time, so a DataLoader's new process has to make it again."""
+        return _remade, (type(self).function, self.name, self.declared, dataclasses.asdict(self))
+
     def _checked(self, images: Tensor, **more: object) -> Tensor:
         try:
             # A copy, since the function may work in place.
@@ -60,7 +73,7 @@ class Plugin(DefenseSettings):
         if not isinstance(result, Tensor) or result.shape != images.shape:
             found = list(result.shape) if isinstance(result, Tensor) else type(result).__name__
             raise InputError(f"{self.name} must return a {list(images.shape)} tensor, not {found}.")
-        if not (result.is_floating_point() and float(result.detach().abs().mean()) < 2):
+        if not (result.is_floating_point() and result.isfinite().all()):
             raise InputError(f"{self.name} must return float pixels in [0, 1], with no NaN.")
         return result.to(images)
 
@@ -70,7 +83,11 @@ class _PluginStage(Stage):
 
     def __init__(self, settings: Plugin, sources: Sources) -> None:
         super().__init__(settings, sources)
-        self.key, self._has_gradient = _probe(settings, sources.shape)
+        # Once for a run: its weights, or anything else that it reads, may change between runs.
+        if settings not in sources.remembered:
+            sources.remembered[settings] = digest(settings.source, settings.probe(sources.shape))
+        self.key = sources.remembered[settings]
+        self._has_gradient = _examine(settings, sources.shape, self.key)
 
     def reconstruct(self, images: Tensor, call: Call) -> Reconstruction:
         if self._has_gradient:
@@ -78,56 +95,74 @@ class _PluginStage(Stage):
         return Reconstruction(with_gradient_of(self.settings.apply(images.detach(), call), images))
 
 
+def _test_images(shape: Shape) -> Tensor:
+    return round_to_8_bits(torch.rand(2, *shape, generator=generator("probe"))).to(device())
+
+
 @functools.lru_cache(maxsize=1000)
-def _probe(settings: Plugin, shape: Shape) -> tuple[str, bool]:
-    """A key that changes when the code does, and whether autograd can pass through it."""
-    images = round_to_8_bits(torch.rand(2, *shape, generator=generator("probe"))).to(device())
+def _examine(settings: Plugin, shape: Shape, key: str) -> bool:
+    """Refuse what would give wrong figures. Returns whether autograd can pass through it."""
+    images = _test_images(shape)
 
     def run(batch: Tensor) -> Tensor:
         return settings.apply(batch, Call([generator("probe") for _ in batch]))
 
-    result = run(images).detach()
-    if (result - run(images)).abs().mean() > 1e-4:
+    if is_random(lambda: run(images[:1])):
         raise InputError(
             f"{settings.name} is random. Give it a `generator` argument and draw only from that, "
             "so that attacks can average over its draws."
         )
-    if (result[:1] - run(images[:1])).abs().mean() > 1e-3:
-        raise InputError(f"{settings.name} must treat each image alone, whatever its batch.")
-    has_gradient = False
+    result = run(images).detach()
+    if (result[:1] - settings.probe(shape)).abs().mean() > 1e-3:
+        raise InputError(
+            f"{settings.name} must treat each image alone, whatever its batch. If it is a network, "
+            "call its eval()."
+        )
+    if (result - result.clamp(0, 1)).abs().mean() > _MOST_OVERSHOOT:
+        raise InputError(f"{settings.name} must return pixels in [0, 1], with no normalisation.")
     with contextlib.suppress(InputError, RuntimeError), torch.enable_grad():
         torch.autograd.grad(run(images.requires_grad_()).sum(), images)
-        has_gradient = True
-    return digest(settings.source, result), has_gradient
+        return True
+    return False
 
 
-def plugin_settings(function: Function, name: str | None = None) -> type[Plugin]:
+def plugin_settings(
+    function: Function, name: str | None = None, declared: Declarations | None = None
+) -> type[Plugin]:
     """The settings class for `function(images, key=default, ...)` and its `parameters`."""
     name = (name or getattr(function, "__name__", type(function).__name__)).lower()
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise InputError(f"'{name}' cannot name a defense: use letters, digits and underscores.")
-    arguments = inspect.signature(function).parameters
-    declared: Mapping[str, Mapping[str, Any]] = getattr(function, "parameters", {})
-    declared = declared if isinstance(declared, Mapping) else {}  # A module's are a method.
+    is_module = isinstance(function, torch.nn.Module)
+    code = getattr(function, "forward", function) if is_module else function
+    arguments = inspect.signature(code).parameters
+    declared = declared or ({} if is_module else getattr(function, "parameters", {}))
     fields = [
         (key, Any, _field(name, key, arguments.get(key), details))
         for key, details in declared.items()
     ]
     source = b""
     with contextlib.suppress(TypeError, OSError):
-        source = Path(inspect.getfile(function)).read_bytes()
+        source = Path(inspect.getfile(code)).read_bytes()
     namespace = {
         "name": name,
         "title": getattr(function, "title", name.replace("_", " ").capitalize()),
         "summary": (inspect.getdoc(function) or "").partition("\n")[0],
         "main_parameter": next((key for key in declared if "stops" in declared[key]), ""),
         "function": staticmethod(function),
+        "declared": declared,
         "source": digest(source),
         "draws": "generator" in arguments,
     }
     return dataclasses.make_dataclass(
         name, fields, bases=(Plugin,), namespace=namespace, frozen=True
     )
+
+
+def _remade(
+    function: Function, name: str, declared: Declarations, values: dict[str, Any]
+) -> Plugin:
+    return plugin_settings(function, name, declared)(**values)
 
 
 def _field(
@@ -139,7 +174,7 @@ def _field(
     if (
         key != key.lower()
         or hasattr(Plugin, key)
-        or key in ("name", "title", "function", "source", "draws")
+        or key in ("name", "title", "function", "source", "declared", "draws")
     ):
         raise InputError(f"{where} needs another name, in lower case.")
     known = ("label", "help", "symbol", "low", "high", "stops", "choices", "advanced")
@@ -160,12 +195,12 @@ def _field(
     return parameter(default, **values)
 
 
-def installed_plugins() -> Iterator[type[Plugin]]:
-    """Those named at start-up, and those that packages offer as entry points."""
-    for reference in hosting.named_at_start("DEFENSELAB_PLUGINS"):
-        yield plugin_settings(import_function(reference))
+def add_installed_plugins(add: Callable[[type[Plugin]], None]) -> None:
+    """Those that packages offer as entry points, and those named at start-up."""
     for point in importlib.metadata.entry_points(group="defenselab.defenses"):
         try:
-            yield plugin_settings(point.load(), point.name)
+            add(plugin_settings(point.load(), point.name))
         except Exception as error:  # One broken package should not stop everything else.
             _log.warning("The defense %s could not be loaded: %s", point.value, error)
+    for reference in hosting.named_at_start("DEFENSELAB_PLUGINS"):
+        add(plugin_settings(import_function(reference)))

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Self
 
 from ..data.builtin import set_of, training_photos
@@ -27,6 +28,7 @@ class Sources:
     seed: int = 0
     progress: Progress = silent
     is_private: bool = False  # Whether the images under test must stay off the disk.
+    remembered: dict[object, str] = field(default_factory=dict, compare=False)  # For this run.
 
     @classmethod
     def of(
@@ -61,6 +63,11 @@ class Sources:
         """What defenses learn from. A fine-tuned model keeps the defense that it was tuned on."""
         base = self.classifier.history.base
         return as_classifier(base, self.progress) if base else self.classifier.unrestricted
+
+    @property
+    def origin(self) -> str:
+        """For lists of what has been learned."""
+        return f"from the images of {PurePath(self.training.images.source).name}, seed {self.seed}"
 
     @functools.cached_property
     def training(self) -> TrainingImages:

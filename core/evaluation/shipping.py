@@ -3,8 +3,9 @@
 import contextlib
 import dataclasses
 import functools
+import inspect
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ import torch
 from .. import device as devices
 from ..attacks import parse_attack
 from ..data.sets import ImageSet, Sample
-from ..defenses import assemble, parse_defense, register_defense
+from ..defenses import assemble, known_defenses, parse_defense, plugins_in
 from ..defenses.plugins import Plugin
 from ..errors import InputError
 from ..pixels import Shape, from_bytes, to_bytes
@@ -20,14 +21,21 @@ from ..progress import Progress, silent
 from ..storage import cache
 from .defending import Batch
 from .measuring import Measurer, Row
-from .plan import Case
+from .plan import Case, Plan
 from .stream import Chunk
 
+_OURS = ("core.", "defenselab.", "torch.")
 
-def _pack(value: object) -> bytes:
+
+def _pack(value: object, own_code: Iterable[object] = ()) -> bytes:
     import cloudpickle
 
     file = io.BytesIO()
+    for module in map(inspect.getmodule, own_code):
+        # Workers may lack a loose file, or have imported an older version of it.
+        path = getattr(module, "__file__", None) or ""
+        if module and path and "-packages" not in path and not module.__name__.startswith(_OURS):
+            cloudpickle.register_pickle_by_value(module)
     torch.save(value, file, pickle_module=cloudpickle)
     return file.getvalue()
 
@@ -50,13 +58,11 @@ def pack_setup(measurer: Measurer, cases: Sequence[Case], progress: Progress) ->
     """Networks, and what defenses have learned: other devices would learn it differently."""
     sources, plan = measurer.sources, measurer.plan
     learned: dict[object, cache.Entry | None] = {}
-    measurer.progress, plugins, learns = progress, {}, False
+    measurer.progress, learns = progress, False
     for spec in dict.fromkeys(case.defense for case in cases):
         for stage in assemble(parse_defense(spec, measurer.shape), sources).stages:
             learned |= {entry: cache.load(*entry) for entry in stage.stored if entry not in learned}
             learns |= stage.settings.learns
-            if isinstance(stage.settings, Plugin):
-                plugins[stage.settings.name] = type(stage.settings).function
     learns |= any(parse_attack(case.attack).learns for case in cases)
     networks = [measurer.attacker(c.attack, c.threat).network().unrestricted for c in cases]
     own = sources.classifier.unrestricted
@@ -67,7 +73,11 @@ def pack_setup(measurer: Measurer, cases: Sequence[Case], progress: Progress) ->
         "train_data": _in_memory(sources.training.sample) if learns and plan.train_data else None,
     }
     state = (sources.original, sources.classifier.among, sources.is_private)
-    return _pack((type(plan), options, state, learned, plugins))
+    used = plugins_in(dict.fromkeys(case.defense for case in cases))
+    plugins = {each.name: (each, each.source, each.probe(measurer.shape).cpu()) for each in used}
+    own_code: list[object] = [type(each).function for each in used]
+    own_code += {type(part) for network in {own, *networks} for part in network.modules()}
+    return _pack((options, state, learned, list(plugins.values())), own_code)
 
 
 def _in_memory(images: ImageSet) -> ImageSet:
@@ -82,16 +92,26 @@ def _in_memory(images: ImageSet) -> ImageSet:
     return ImageSet(images.source, samples)
 
 
+def _register(settings: Plugin, source: str, expected: torch.Tensor) -> None:
+    kind = known_defenses()[settings.name] = type(settings)
+    kind.source = source
+    if isinstance(kind.function, torch.nn.Module):
+        kind.function.to(devices.device())
+    _, channels, height, width = expected.shape
+    if (settings.probe((channels, height, width)).cpu() - expected).abs().mean() > 1e-3:
+        raise InputError(f"A worker has another version of {kind.name}. Update and restart it.")
+
+
 def _set_up(packed: bytes) -> Measurer:
-    make_plan, options, (original, among, is_private), learned, plugins = _unpack(packed)
-    for name, function in plugins.items():
-        register_defense(function, name)
+    options, (original, among, is_private), learned, plugins = _unpack(packed)
+    for settings, source, expected in plugins:
+        _register(settings, source, expected)
     for (kind, key), entry in learned.items():
         if entry is not None:
             cache.store(kind, key, entry)
     for network in filter(None, (options["model"], options["surrogate"], original)):
         network.to(devices.device())
-    measurer = Measurer(make_plan(**options), options["model"].restricted(among), is_private)
+    measurer = Measurer(Plan(**options), options["model"].restricted(among), is_private)
     vars(measurer.sources)["original"] = original
     return measurer
 

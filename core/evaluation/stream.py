@@ -16,6 +16,8 @@ from ..errors import InputError
 from ..models.classifier import Classifier
 from .defending import Batch
 
+_MOST_LISTED = 20
+
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
@@ -89,6 +91,8 @@ class ImageStream:
             "Without labels, the score is agreement with the clean prediction, not accuracy."
         )
         left_out = [f"Left out {reason}" for reason in self.left_out.values()]
+        if len(left_out) > _MOST_LISTED:
+            left_out[_MOST_LISTED:] = [f"Left out {len(left_out) - _MOST_LISTED:,} more."]
         return [*self.notes, *[unlabelled] * (not self.labelled), *left_out]
 
     def _resolve_labels(self) -> dict[str | None, int] | None:

@@ -49,25 +49,30 @@ class Sampled:
 
 
 def sampled_patches(stage: D3Stage, sources: Sources, count: int = 4) -> list[Sampled]:
+    """Of some training images, the `count` that gave the most atoms."""
     learner = Learner(stage.settings.recipe, sources)
-    views = sources.training.views()[:count]
+    views = sources.training.views()
+    views = views[: max(count, len(views) // 4)]
     maps = training_saliency(sources.original, sources.training, sources.progress)
     places, kept = list[Tensor](), []
     for place, block in itertools.islice(learner.located_patches(0), SAMPLED_BLOCKS):
         sources.progress(len(places) / SAMPLED_BLOCKS, "Finding where atoms were sampled")
-        shown = place[:, 0] < count
+        shown = place[:, 0] < len(views)
         candidates = functional.normalize(block[shown.to(block.device)], dim=1)
         places.append(place[shown])
         kept.append(inner_products(candidates, stage.dictionaries[0]).amax(1).cpu() > 1 - 1e-5)
     place, is_kept = torch.cat(places), torch.cat(kept)
     # A patch is drawn by the saliency inside it, so that is what is shown.
     reach = stage.settings.patch // 2
-    inside = functional.avg_pool2d(maps[:count], 2 * reach + 1, 1, reach, count_include_pad=False)
+    inside = functional.avg_pool2d(
+        maps[: len(views)], 2 * reach + 1, 1, reach, count_include_pad=False
+    )
     maps = inside / inside.amax((1, 2), keepdim=True).clamp_min(1e-20)
     centres = place[:, 1:] + (stage.settings.patch - 1) / 2
+    fruitful = place[is_kept, 0].bincount(minlength=len(views)).topk(min(count, len(views))).indices
     return [
-        Sampled(view, maps[index], centres[place[:, 0] == index], is_kept[place[:, 0] == index])
-        for index, view in enumerate(views)
+        Sampled(views[row], maps[row], centres[place[:, 0] == row], is_kept[place[:, 0] == row])
+        for row in fruitful.tolist()
     ]
 
 

@@ -70,7 +70,9 @@ class Classifier(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = images.to(self.mean)
-        logits: Tensor = self.network((pixels - self.mean) / self.std if self.normalize else pixels)
+        # Either way a new tensor, since a user's network may work in place.
+        given = (pixels - self.mean) / self.std if self.normalize else pixels.clone()
+        logits: Tensor = self.network(given)
         if self.among:
             ruled_out = torch.ones_like(logits[0], dtype=torch.bool)
             ruled_out[list(self.among)] = False

@@ -25,14 +25,16 @@ SUGGESTED_MODELS = {
     "mobilenetv3_small_100.lamb_in1k": "MobileNetV3 small",
 }
 
-Model = str | nn.Module
+Model = str | os.PathLike[str] | nn.Module
 
 _shared = Recent[Classifier](limit=4)
 _loading = threading.Lock()
 
 
 @torch.inference_mode(False)  # Tensors made in that mode could never be attacked.
-def load_classifier(name: str = DEFAULT_MODEL, *, progress: Progress = silent) -> Classifier:
+def load_classifier(
+    name: str | os.PathLike[str] = DEFAULT_MODEL, *, progress: Progress = silent
+) -> Classifier:
     """A frozen module from [0, 1] pixels to logits.
 
     `name` is a timm model, one trained here, a model file or a factory (`package.module:function`).
@@ -73,6 +75,8 @@ def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
         model = os.fspath(model)
     if not isinstance(model, str):
         return wrap_classifier(model)
+    if own.is_own(model) and not hosting.server.is_serving:
+        return load_classifier(model, progress=progress)  # Its code or weights may have changed.
     if loaded := if_loaded(model):
         return loaded
     while not _loading.acquire(timeout=0.1):

@@ -1,23 +1,23 @@
 """The user's own classifier: a factory function, or a model file that describes it."""
 
-import pickle
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from .. import hosting
 from ..errors import InputError
 from ..own_code import import_function
+from ..pixels import PHOTO
+from .checkpoints import load_checkpoint
 from .classifier import Classifier
 from .wrapping import wrap_classifier
 
 _KEYS: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("timm", "torchvision", "factory", "checkpoint", "interpolation"), str),
-    **dict.fromkeys(("mean", "std"), list),
+    **dict.fromkeys(("mean", "std"), (list, int, float)),
     "classes": (str, list, int),
     "size": (int, list),
     "channels": int,
@@ -56,41 +56,53 @@ def check_may_load(name: str) -> None:
 
 
 def load_own(name: str) -> Classifier:
-    if not name.lower().endswith(".toml"):
-        return _named(_from_factory(name, None), name, {})
-    path = Path(name).expanduser()
-    values = hosting.read_toml(path)
+    if name.lower().endswith(".toml"):
+        path = Path(name).expanduser()
+        folder, values = path.parent, hosting.read_toml(path)
+    else:
+        folder, values = Path(), {"factory": name}
     try:
-        return _from_file(name, path.parent, values)
+        classifier = _described(folder, values)
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+        raise InputError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from error
+    classifier.name = name
+    return classifier
 
 
-def _from_file(name: str, folder: Path, values: dict[str, Any]) -> Classifier:
+def _described(folder: Path, values: dict[str, Any]) -> Classifier:
     for key, value in values.items():
-        if not isinstance(value, _KEYS.get(key, ())):
-            raise InputError(f"{key} = {value!r} is not understood. Keys: {', '.join(_KEYS)}.")
+        if key not in _KEYS:
+            raise InputError(f"the key '{key}' is not understood. Keys: {', '.join(_KEYS)}.")
+        if not isinstance(value, _KEYS[key]):
+            raise InputError(f"{key} cannot be {value!r}. See docs/extending.md for examples.")
     if sum(key in values for key in _SOURCES) != 1:
         raise InputError("give exactly one of timm, torchvision and factory.")
     names = _class_names(values.get("classes"), folder)
-    options: dict[str, Any] = {}
     if "factory" in values:
-        network = _from_factory(values["factory"], folder)
+        network, options = _from_factory(values["factory"], folder)
     elif "checkpoint" in values:
         network, options = _architecture(values, len(names) if names else 1000)
     else:
         raise InputError('an architecture needs its weights, as in checkpoint = "best.pt".')
     if "checkpoint" in values:
-        _load_weights(network, folder / Path(values["checkpoint"]).expanduser())
-    size = values.get("size", options.pop("size", 224))
-    options.pop("size", None)
+        network = copy.deepcopy(network)  # A factory may hand out a module that it keeps.
+        load_checkpoint(network, folder / Path(values["checkpoint"]).expanduser())
+    channels, *sides = options.get("shape", PHOTO)
+    size = values.get("size", sides)
+    options["shape"] = (
+        values.get("channels", channels),
+        *([size] * 2 if isinstance(size, int) else size),
+    )
     options |= {k: values[k] for k in ("mean", "std", "crop", "interpolation") if k in values}
-    sides = [size] * 2 if isinstance(size, int) else size
-    options |= {"shape": (values.get("channels", 3), *sides), "class_names": names}
-    return _named(network, name, options)
+    if values.get("channels") == 1 and "factory" not in values and "mean" not in values:
+        raise InputError("a grey model needs its mean and std, as in mean = 0.5 and std = 0.5.")
+    if names:
+        options["class_names"] = names
+    return wrap_classifier(network, **options)
 
 
-def _from_factory(reference: str, folder: Path | None) -> nn.Module:
+def _from_factory(reference: str, folder: Path) -> tuple[nn.Module, dict[str, Any]]:
+    """The network, and what the factory has said about it through `wrap_classifier`."""
     factory = import_function(reference, folder)
     try:
         network = factory()
@@ -98,17 +110,10 @@ def _from_factory(reference: str, folder: Path | None) -> nn.Module:
         raise InputError(f"{reference}: failed ({type(error).__name__}: {error}).") from error
     if not isinstance(network, nn.Module):
         raise InputError(f"{reference}: returns {type(network).__name__}, not an nn.Module.")
-    return network
-
-
-def _named(network: nn.Module, name: str, options: dict[str, Any]) -> Classifier:
-    # A factory's wrap_classifier may belong to this package under its other name.
-    described = getattr(network, "wrapped_as", None)
-    classifier = wrap_classifier(
-        network.get_submodule("network") if described else network, **(described or options)
-    )
-    classifier.name = name
-    return classifier
+    # Not isinstance: the factory may know this package under its other name.
+    if described := getattr(network, "wrapped_as", None):
+        return network.get_submodule("network"), dict(described)
+    return network, {}
 
 
 def _class_names(given: str | list[Any] | int | None, folder: Path) -> list[str] | None:
@@ -142,39 +147,4 @@ def _architecture(values: Mapping[str, Any], classes: int) -> tuple[nn.Module, d
         raise InputError(f"timm cannot build '{values['timm']}' ({error}).") from error
     config = timm.data.config.resolve_model_data_config(network)
     usual = {key: config[key] for key in ("mean", "std", "interpolation")}
-    return network, usual | {"crop": config["crop_pct"], "size": config["input_size"][1:]}
-
-
-def _load_weights(network: nn.Module, path: Path) -> None:
-    try:
-        if path.suffix.lower() == ".safetensors":
-            state = safetensors.torch.load_file(path, backend="pread")
-        else:
-            state = torch.load(path, "cpu", weights_only=True)
-    except OSError as error:
-        raise InputError(f"{path.name} cannot be opened ({error.strerror or error}).") from error
-    except (
-        pickle.UnpicklingError,
-        safetensors.SafetensorError,
-        RuntimeError,
-        EOFError,
-        KeyError,
-    ) as error:
-        raise InputError(
-            f"{path.name} is damaged, or holds more than weights. Save model.state_dict()."
-        ) from error
-    for wrapper in ("state_dict", "model_state_dict", "model", "net"):
-        if isinstance(state, dict) and isinstance(inner := state.get(wrapper), dict):
-            state = inner
-    if not isinstance(state, dict) or not all(isinstance(v, Tensor) for v in state.values()):
-        raise InputError(f"{path.name} holds no state dict. Save model.state_dict().")
-    for prefix in ("module.", "_orig_mod.", "model."):  # DataParallel, torch.compile, Lightning.
-        if set(state) != set(network.state_dict()):
-            nn.modules.utils.consume_prefix_in_state_dict_if_present(state, prefix)
-    try:
-        network.load_state_dict(state)
-    except RuntimeError as error:
-        detail = str(error).splitlines()[1].strip()[:250]
-        raise InputError(
-            f"{path.name} does not fit this architecture and number of classes. {detail}"
-        ) from error
+    return network, usual | {"crop": config["crop_pct"], "shape": config["input_size"]}

@@ -51,6 +51,11 @@ def _config(name: str) -> dict[str, Any]:
         raise InputError(
             f"{name} has not been trained yet. Use the Workshop, or: defenselab train {name}"
         )
+    if name.lower().endswith((".pt", ".pth", ".ckpt", ".safetensors", ".py")):
+        raise InputError(
+            f"{name}: describe a checkpoint in a .toml model file, or name a factory as "
+            "file.py:function. See docs/extending.md."
+        )
     if found is None or not found.hf_hub_id:
         close = difflib.get_close_matches(name, timm.list_pretrained(), cutoff=0.5)
         hint = f"Did you mean {' or '.join(close)}?" if close else "Try resnet50.a1_in1k."

@@ -1,6 +1,7 @@
 """A caller's own module as a classifier."""
 
 import copy
+import logging
 from collections.abc import Sequence
 
 import torch
@@ -11,9 +12,14 @@ from ..data.framing import Framing
 from ..device import device
 from ..digest import generator
 from ..errors import InputError
+from ..own_code import is_random
 from ..pixels import PHOTO, Shape
 from .classifier import Classifier
 
+_log = logging.getLogger(__name__)
+_PROBABILITIES = (
+    "The model returns probabilities, which weaken attacks. Remove its softmax or sigmoid."
+)
 _TYPICAL_PIXELS = {3: ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), 1: ((0.449,), (0.226,))}
 
 
@@ -23,8 +29,8 @@ def wrap_classifier(
     shape: Shape = PHOTO,
     class_names: Sequence[str] | None = None,
     *,
-    mean: Sequence[float] | None = None,
-    std: Sequence[float] | None = None,
+    mean: Sequence[float] | float | None = None,
+    std: Sequence[float] | float | None = None,
     crop: float = 1,
     interpolation: str = "bicubic",
 ) -> Classifier:
@@ -35,9 +41,13 @@ def wrap_classifier(
     """
     if not isinstance(module, nn.Module):
         raise InputError(f"A model is a timm name or an nn.Module, not {type(module).__name__}.")
+    mean, std = _per_channel(mean, shape), _per_channel(std, shape)
     _check_input(shape, mean, std, crop, interpolation)
-    network = copy.deepcopy(module).float().eval().to(device())
-    scores = _probe(network, shape)
+    try:
+        network = copy.deepcopy(module).float().eval().to(device())
+    except Exception as error:
+        raise InputError(f"The model cannot be copied ({str(error)[:200]}).") from error
+    scores, gradient = _probe(network, shape), _probe_gradient(network, shape)
     count = scores.shape[1]
     if class_names is None:
         classes = imagenet_classes() if count == 1000 else numbered_classes(count)
@@ -54,13 +64,17 @@ def wrap_classifier(
         mean=typical_mean if mean is None else mean,
         std=typical_std if std is None else std,
         normalize=mean is not None,
-        behaviour=(scores.cpu(), _probe_gradient(network, shape).cpu()),
+        behaviour=(scores.cpu(), gradient.cpu()),
     )
     vars(classifier)["wrapped_as"] = {
         **{"shape": shape, "class_names": class_names, "mean": mean, "std": std},
         **{"crop": crop, "interpolation": interpolation},
     }
     return classifier
+
+
+def _per_channel(values: Sequence[float] | float | None, shape: Shape) -> Sequence[float] | None:
+    return [values] * shape[0] if isinstance(values, int | float) else values
 
 
 def _check_input(
@@ -87,9 +101,10 @@ def _check_input(
 
 @torch.no_grad()
 def _probe(network: nn.Module, shape: Shape) -> Tensor:
+    images = torch.rand(2, *shape, generator=generator("probe")).to(device())
     try:
-        scores = network(torch.rand(2, *shape, generator=generator("probe")).to(device()))
-    except (RuntimeError, AssertionError, ValueError) as error:
+        scores = network(images.clone())
+    except Exception as error:
         raise InputError(
             f"The model does not take images of shape {list(shape)} ({error}). "
             "Give its size in a model file, or its shape with wrap_classifier(model, shape)."
@@ -104,19 +119,30 @@ def _probe(network: nn.Module, shape: Shape) -> Tensor:
     if not scores.isfinite().all():
         raise InputError("The model returns NaN or infinite scores.")
     if (scores >= 0).all() and torch.allclose(scores.sum(1), torch.ones_like(scores[:, 0])):
+        raise InputError(_PROBABILITIES)
+    if is_random(lambda: network(images.clone())):
         raise InputError(
-            "The model returns probabilities, which weaken attacks. Remove its softmax."
+            "The model is random. Make its random part a defense, so that attacks average over it."
         )
     return scores
 
 
 def _probe_gradient(network: nn.Module, shape: Shape) -> Tensor:
     """Two modules with the same weights and answers can still differ in the gradient they give."""
-    with torch.enable_grad():
-        image = torch.rand(1, *shape, generator=generator("probe")).to(device()).requires_grad_()
-        score = network(image)[0, 0]
-        if not score.requires_grad:
-            raise InputError(
-                "The model gives no gradient. Remove no_grad or detach from its forward."
-            )
-        return torch.autograd.grad(score, image, materialize_grads=True)[0]
+    image = torch.rand(1, *shape, generator=generator("probe")).to(device()).requires_grad_()
+    try:
+        with torch.enable_grad():
+            scores = network(image.clone())
+            if scores.ndim != 2:
+                raise ValueError("it drops the batch dimension of a single image")
+            (gradient,) = torch.autograd.grad(scores[0, 0], image, materialize_grads=True)
+    except Exception as error:
+        raise InputError(
+            f"The model gives no gradient ({error}). Remove no_grad, detach, numpy or a bare "
+            "squeeze from its forward."
+        ) from error
+    if type(scores.grad_fn).__name__.startswith("Sigmoid"):
+        raise InputError(_PROBABILITIES)
+    if not gradient.any():
+        _log.warning("The model's gradient is zero, so most attacks will fail on it. Audit it.")
+    return gradient

@@ -36,6 +36,7 @@ class Table:
     paper: str
     title: str
     citation: str
+    terms: str
     differences: Sequence[str]
     rows: Mapping[str, Sequence[Cell]]
 
@@ -85,4 +86,6 @@ def _table(key: str, table: dict[str, Any], paper: dict[str, Any]) -> Table:
         for row in table["rows"]
     }
     differences = [*table["differences"], *paper["differences"]]
-    return Table(key, paper["title"], table["title"], paper["citation"], differences, rows)
+    return Table(
+        key, paper["title"], table["title"], paper["citation"], paper["terms"], differences, rows
+    )

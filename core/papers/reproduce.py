@@ -12,6 +12,7 @@ from ..data.tasks import TASKS
 from ..errors import InputError
 from ..evaluation.plan import Plan
 from ..evaluation.summary import summarize
+from ..models.loading import as_classifier
 from ..progress import Progress, part, silent
 from ..storage import trained
 from ..storage.runs import RunStore
@@ -106,6 +107,9 @@ def _prepared_model(
     name = chosen or (cell.task if cell.task in TASKS else cell.model)
     if name in TASKS and not trained.exists(name):
         train(name, train_data, seed=seed, progress=progress)
+    task = as_classifier(name, progress).classes.task
+    if task != cell.task and (task in TASKS or cell.task in TASKS):
+        raise InputError(f"This row is for {cell.task}, and {name} is a model for another task.")
     is_tuned = trained.exists(name) and trained.record(name).base
     if cell.finetune and not is_tuned:
         return finetune(train_data, name, cell.defense, seed=seed, progress=progress)

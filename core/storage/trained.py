@@ -59,7 +59,8 @@ def check_new_name(name: str) -> None:
         raise InputError(f"{name} looks like a cache entry. Choose another name.")
     if exists(name):
         raise InputError(
-            f"There is already a model named {name}. Delete it, or choose another name."
+            f"There is already a model named {name}. Choose another name, or delete it in "
+            "the Workshop."
         )
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from .. import __version__
+from ..defenses import plugins_in
 from ..device import device_name
 from ..digest import digest
 from ..errors import InputError
@@ -47,15 +48,18 @@ class RecordedEvaluation(Evaluation):
         self._digests = store.images(run.id)
         self._saved_left_out = -1
         learned = self.sources.training.key if self.plan.train_data else None
-        setup = digest(self.classifier.key, learned, RESULTS_VERSION)
+        own = [each.build(self.sources, ()).key for each in plugins_in(self.plan.defenses)]
+        setup = digest(self.classifier.key, learned, RESULTS_VERSION, *own)
         if self._digests and run.details.get("setup_digest") != setup:
-            raise self._changed("The model, the training images or DefenseLab's algorithms have")
+            raise self._changed(
+                "The model, the training images, your own defense or DefenseLab's algorithms have"
+            )
         task, among = self.classifier.classes.task, self.classifier.among
         store.update(run.id, setup_digest=setup, shape=self.shape, task=task, among=among)
 
     def _changed(self, what: str) -> InputError:
         return InputError(
-            f"{what} changed since “{self._run.name}” began. Start a new run instead."
+            f"{what} changed since “{self._run.name}” began. Start a new run, under another name."
         )
 
     def _missing(self, chunk: Chunk, cases: Sequence[Case]) -> Sequence[Case]:

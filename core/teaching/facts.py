@@ -7,6 +7,10 @@ from ..evaluation.scene import VIEW_TITLES, Scene
 from ..evaluation.summary import share_text
 from ..pixels import l2_norms
 
+FACTS = {"truth", "attack", "count", "levels", "survived", "error"} | {
+    view + ending for view in VIEW_TITLES for ending in ("", "_confidence", "_right", "_accuracy")
+}
+
 
 def facts(scenes: Sequence[Scene]) -> dict[str, str]:
     """Classes and confidences are the first photo's. Counts and means are over all."""

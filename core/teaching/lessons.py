@@ -18,9 +18,13 @@ from ..evaluation.scene import VIEW_TITLES, Scene
 from ..models.classifier import Classifier
 from ..storage.folders import ASSETS
 from ..workers import Obtain
+from .facts import FACTS
 from .glossary import sections
 
-PICTURES = VIEW_TITLES | {"noise": "What was added", "surviving_noise": "How the copy moved"}
+PICTURES = VIEW_TITLES | {
+    "noise": "What was added",
+    "surviving_noise": "Its effect after the defense",
+}
 
 Choices = Mapping[str, str]
 """For each control's name, the label of the chosen option."""
@@ -136,6 +140,9 @@ def _check(lesson: Lesson) -> None:
         raise InputError(f"judge is one of {', '.join(VIEW_TITLES)}; show may add the noises.")
     if not {"if right", "if wrong"} <= set(lesson.text):
         raise InputError("it needs the headings '## If right' and '## If wrong'.")
+    used = {name for text in lesson.text.values() for name in Template(text).get_identifiers()}
+    if unknown := used - FACTS:
+        raise InputError(f"${min(unknown)} is not a placeholder. Write $$ for a dollar sign.")
     if set(lesson.answers) != ({"right", "wrong"} if lesson.question else set()):
         raise InputError("a question goes with answers.right and answers.wrong.")
     if not (isinstance(lesson.photo, int) and 0 <= lesson.at_least <= 1):

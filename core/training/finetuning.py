@@ -134,7 +134,7 @@ def finetune(
         model,
         defend.spec,
         method=(
-            f"Fine-tuned for {epochs} epochs, "
+            f"Fine-tuned for {epochs} epoch{'s' * (epochs > 1)}, "
             f"{'without' if examples.labels is None else 'with'} labels"
         ),
         **provenance(images, examples, seed),

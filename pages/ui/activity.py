@@ -49,7 +49,9 @@ def _job(key: Hashable, job: Job) -> None:
                 st.markdown(
                     plain(f"Done. {job.result}" if job.result else "Stopped. Its progress is kept.")
                 )
-            if not job.result and st.button("Resume", key=f"resume{id(job)}"):
+            if not job.result and st.button(
+                "Try again" if job.error else "Resume", key=f"resume{id(job)}"
+            ):
                 jobs.start(key, job.title, job.work)
                 st.rerun()
             if st.button("Dismiss", key=f"dismiss{id(job)}"):

@@ -10,13 +10,13 @@ from core import InputError
 from core.attacks import ATTACKS, parse_attack
 from core.attacks.base import AttackSettings
 from core.attacks.threats import THREAT_TITLES, check_threat
-from core.data.classes import Classes, imagenet_classes
+from core.data.classes import Classes
 from core.defenses import known_defenses, parse_defense
 from core.defenses.base import DefenseSettings
 from core.defenses.none import NoDefense
 from core.specs import Settings
 
-from .controls import BUDGET_NAMES
+from .controls import BUDGET_NAMES, linked_model
 
 Change = dict[str, tuple[object, str]]
 """For each control's key, its value and how the URL spells it."""
@@ -82,10 +82,11 @@ def read_specs_in_link() -> None:
     """Let a typed link use specs, as in `?attack=fgsm:linf=8/255&defense=tucker&threat=white`."""
     if st.session_state.get("_link_read"):
         return
-    st.session_state["_link_read"] = True
+    model = linked_model(quietly=True)
+    st.session_state["_link_read"], shape = True, model.framing.shape
     readers: dict[str, Callable[[str], Change]] = {
-        "attack": lambda text: attack_change(parse_attack(text), imagenet_classes()),
-        "defense": lambda text: defense_change(parse_defense(text.replace(" ", "+"))),
+        "attack": lambda text: attack_change(parse_attack(text, shape), model.classes),
+        "defense": lambda text: defense_change(parse_defense(text.replace(" ", "+"), shape)),
         "threat": lambda text: threat_change(check_threat(text)),
     }
     titles = [each.title for each in (*ATTACKS.values(), *known_defenses().values())]

@@ -38,17 +38,34 @@ def model_control() -> Classifier:
         ),
         key="model",
         accept_new_options=is_open,
+        on_change=lambda: st.session_state.update(_new_model=True),
         **LINKED,
     )
-    return _loaded(name)
+    classifier = _loaded(name)
+    before, shape = st.session_state.get("_shape"), classifier.framing.shape
+    st.session_state["_shape"] = shape
+    if st.session_state.pop("_new_model", False) and before and before != shape:
+        _suit_controls(before, shape)
+    return classifier
 
 
-def linked_model() -> Classifier:
-    """For a page with no such control: the model that a link names, or the default."""
-    return _loaded(st.query_params.get("model"))
+def _suit_controls(before: Shape, shape: Shape) -> None:
+    """A rank or a budget that was chosen for photos makes no sense for digits."""
+    defaults: dict[str, Any] = dict(usual_budgets(shape))
+    for kind in (*ATTACKS.values(), *known_defenses().values()):
+        for key in kind.suited_to(before) | kind.suited_to(shape):
+            declared = kind.parameters(shape)[key]
+            defaults[f"{kind.name}.{key}"] = declared.default
+            defaults[f"values.{key}"] = [declared.format(each) for each in usual_values(declared)]
+    st.session_state.update({k: value for k, value in defaults.items() if k in st.session_state})
 
 
-def _loaded(wanted: str | None) -> Classifier:
+def linked_model(quietly: bool = False) -> Classifier:
+    """Without the control: the model that a link names, or that was chosen on another page."""
+    return _loaded(st.query_params.get("model") or st.session_state.get("model"), quietly)
+
+
+def _loaded(wanted: str | None, quietly: bool = False) -> Classifier:
     def load(name: str) -> Classifier:
         # Asking the workers would tell them that this visitor no longer waits for anything else.
         return if_loaded(name) or computed(
@@ -61,7 +78,8 @@ def _loaded(wanted: str | None) -> Classifier:
     try:
         return load(name)
     except InputError as error:
-        st.error(plain(f"{error} Meanwhile, this is {offered[0]}."), icon=":material/error:")
+        if not quietly:
+            st.error(plain(f"{error} Meanwhile, this is {offered[0]}."), icon=":material/error:")
         return load(offered[0])
 
 
@@ -97,6 +115,8 @@ def parameter_control(key: str, declared: Parameter, default: Value = None) -> V
     values: list[Any] = list(declared.choices or _stops(key, declared, default))
     if default is None:
         values.insert(0, "auto")
+    if st.session_state.get(key, values[0]) not in values:
+        st.session_state[key] = "auto" if default is None else default
     if declared.choices:
         value = st.selectbox(declared.title, values, values.index(default or "auto"), **common)
     elif declared.kind is int and values == list(range(1, len(values) + 1)):
@@ -116,6 +136,19 @@ def _stops(key: str, declared: Parameter, default: Value) -> list[float]:
         if value is not None and declared.accepts(value)
     ]
     return sorted({declared.cast(value) for value in (*declared.stops, *others)})
+
+
+def usual_values(declared: Parameter) -> list[float]:
+    """About five stops that are quick to get."""
+    stops = declared.stops
+    if len(stops) > 20:
+        return sorted(
+            {
+                stops[max(0, round(share * len(stops)) - 1)]
+                for share in (0.045, 0.09, 0.18, 0.27, 0.4)
+            }
+        )
+    return list(stops[:5] if declared.costly or len(stops) <= 6 else stops[:9:2])
 
 
 def class_control(label: str, classes: Classes, **options: Any) -> int | None:

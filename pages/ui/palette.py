@@ -3,7 +3,7 @@
 Where lines share a colour, their dashes and markers tell them apart.
 """
 
-from core.defenses import known_defenses
+from core.defenses import leading_defenses
 
 CLEAN = "#2e8bc8"
 ATTACKED = "#d55e00"
@@ -19,7 +19,6 @@ SYMBOLS = (
     "triangle-up",
     "triangle-down",
     "cross",
-    "x",
     "star",
     "pentagon",
     "hexagon",
@@ -28,9 +27,10 @@ DASHES = ("solid", "dash", "dashdot", "longdash", "longdashdot")
 
 
 def defense_symbol(spec: str) -> str:
-    """The marker of the first defense in a spec."""
-    names, name = list(known_defenses()), spec.split("+")[0].split(":")[0]
-    return SYMBOLS[names.index(name) % len(SYMBOLS)] if name in names else SYMBOLS[0]
+    """The marker of the first defense in a spec. No defense is a cross."""
+    name = spec.split("+")[0].split(":")[0]
+    names = [each for each in leading_defenses() if each != "none"]
+    return SYMBOLS[names.index(name) % len(SYMBOLS)] if name in names else "x"
 
 
 def condition_colour(attack: str, threat: str) -> str:

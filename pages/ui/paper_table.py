@@ -26,6 +26,7 @@ def comparison(
             lines |= {
                 source: "".join(_measured(cell, found, as_ratio) for cell in cells)
                 for source, found in sources.items()
+                if source == "Recorded" or any(each.row == title for each in found)
             }
         heading = (
             f'<th scope="rowgroup" rowspan="{len(lines)}">{_row_heading(title, cells[0])}</th>'
@@ -69,9 +70,8 @@ def _published(table: Table, cell: Cell, as_ratio: bool) -> str:
 def _measured(cell: Cell, found: Sequence[Measurement], as_ratio: bool) -> str:
     for each in found:
         if (each.row, each.column) == (cell.row, cell.column):
-            return "<td><b>{}</b><small>{}</small></td>".format(
-                *measured_text(cell, each, as_ratio)
-            )
+            figure, details = measured_text(cell, each, as_ratio)
+            return f"<td><b>{figure}</b><small>{details.replace(', ', '<br>')}</small></td>"
     return "<td><small>not run</small></td>"
 
 

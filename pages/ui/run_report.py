@@ -24,6 +24,12 @@ from .report import Report
 from .tradeoffs import figures, scatter
 
 _PICTURES = 12
+_SETTING_NAMES = {
+    "limit": "Most images",
+    "draws": "Draws that score a random defense",
+    "eot": "Draws that a white box averages",
+    "tolerance": "Matching tolerance",
+}
 
 
 def run_report(store: RunStore, run: Run) -> Report:
@@ -35,17 +41,24 @@ def run_report(store: RunStore, run: Run) -> Report:
     if left_out := run.details.get("left_out"):
         notes.append(f"Images left out of the count: {len(left_out)}.")
     parts = {} if table.empty else _audit(store, run) if run.kind == "audit" else _sweep(run, table)
+    threats = [
+        each
+        for each in THREATS
+        if each in {*run.plan["threats"], *([] if table.empty else table["threat"])}
+    ]
+    shown = {"threats": threats, "tolerance": f"{run.plan['tolerance'] * 255:g}/255"}
     settings = {
-        key.replace("_", " ").capitalize(): "; ".join(value) if isinstance(value, list) else value
-        for key, value in (run.plan | run.details["versions"]).items()
+        _SETTING_NAMES.get(key, key.replace("_", " ").capitalize()): "; ".join(value)
+        if isinstance(value, list)
+        else value
+        for key, value in (run.plan | shown | run.details["versions"]).items()
         if value is not None and value is not False
     }
-    threats = run.plan["threats"] if table.empty else set(table["threat"])
     return Report(
         run.name,
         [*parts.pop("findings", ()), *notes],
         settings,
-        [each for each in THREATS if each in threats],
+        threats,
         repeat_command(run),
         _pictures(store, run),
         "The first of the images tested",

@@ -17,7 +17,10 @@ from . import palette
 
 _WIPE_SCRIPT = """<script>window.moveWipe ??= ({ target }) =>
   target.closest(".wipe")?.style.setProperty("--at", `${target.value}%`);
-document.addEventListener("input", window.moveWipe)</script>"""
+// A slider that kept the focus would swallow the clicker's keys.
+window.leaveWipe ??= ({ target }) => target.closest(".wipe") && target.blur();
+document.addEventListener("input", window.moveWipe);
+document.addEventListener("pointerup", window.leaveWipe)</script>"""
 
 
 def photo(story: Story) -> None:
@@ -79,8 +82,15 @@ def tradeoff(story: Story) -> None:
         for name, scene in zip(names, scenes, strict=True)
     )
     working = sum(s.is_right("defended_clean") and s.is_right("defended_attacked") for s in scenes)
+    can_lose = not all(scene.is_right("defended_clean") for scene in scenes[:-1])
+    is_tradeoff = can_lose and scenes[-1].is_right("clean") and not scenes[-1].is_right("attacked")
+    headline = (
+        "Too much cleaning loses the picture; too little keeps the attack"
+        if is_tradeoff
+        else "How hard should we clean?"
+    )
     st.html(
-        '<h2 class="headline">Too much cleaning loses the picture; too little keeps the attack</h2>'
+        f'<h2 class="headline">{headline}</h2>'
         f'<div class="strengths">{cards}</div><p class="moral">For this picture, '
         f"{working or 'none'} "
         f"of these {len(scenes)} {'gets' if working < 2 else 'get'} both answers right.</p>"

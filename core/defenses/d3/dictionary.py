@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 
 import torch
 from torch import Tensor
@@ -67,11 +66,11 @@ class Learner:
         return AtomSearch(entry["atoms"].to(device()), entry["basis"].to(device()), len(earlier))
 
     def _about(self) -> str:
-        values = ",".join(f"{key}={value}".lower() for key, value in vars(self.recipe).items())
-        source = PurePath(self.sources.training.images.source).name
+        recipe = self.recipe
+        unusual = ", no saliency" * (not recipe.saliency) + ", mean colour kept" * recipe.keep_mean
         return (
-            f"d3:{values} for {self.sources.original.name}, "
-            f"from {source} with seed {self.sources.seed}"
+            f"D3 dictionary with η {recipe.atoms:,}, P {recipe.patch}, ε {recipe.diversity:g}"
+            f"{unusual}, for {self.sources.original.name}, {self.sources.origin}"
         )
 
     @functools.cached_property

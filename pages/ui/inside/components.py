@@ -111,7 +111,8 @@ def ranks(scene: Scene) -> None:
         traces.append(
             line("Of the perturbation", values, of_noise, palette.ATTACKED, symbol="diamond")
         )
-        sentence += f", and **{of_noise[here]:.0%}** of the attack. The defense lives in that gap"
+        sentence += f", and **{of_noise[here]:.0%}** of the attack"
+        sentence += ". The defense lives in that gap" * (of_image[here] - of_noise[here] > 0.1)
     st.markdown(f"{sentence}.")
     chart = figure("What each rank keeps", traces, declared.title, "Share kept", height=400)
     show_chart(mark_x(chart, settings.rank), "kept")

@@ -61,6 +61,8 @@ def image_curves(scene: Scene) -> list[Figure]:
     }
     for column, (key, chart) in zip(charts.columns(3), figures.items(), strict=True):
         with column:
+            if len(values) < _POINTS and declared.costly:
+                chart["layout"]["xaxis"]["tickvals"] = values
             show_chart(mark_x(chart, current), key)
     return list(figures.values())
 

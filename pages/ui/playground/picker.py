@@ -88,7 +88,14 @@ def picture_picker(classes: Classes, with_camera: bool = False) -> Picture:
                 persist_state="session",
             )
         if uploads and st.session_state["source"] == "Your images":
-            picture = _strip(uploads, key="upload", persist_state="session")
+            picture = _strip(
+                uploads,
+                format_func=lambda key: plain(
+                    f"{list(uploads).index(key) + 1} {uploads[key].name}"
+                ),
+                key="upload",
+                persist_state="session",
+            )
         else:
             pictures = {picture.name: picture for picture in gallery_pictures(classes.task)}
             picture = _strip(pictures, index=OPENING_PHOTO, key="photo", bind="query-params")

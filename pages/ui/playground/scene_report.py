@@ -39,7 +39,7 @@ def scene_report(
     }
     rows = [(name, *details) for name, details in figures.items()]
     return Report(
-        f"{picture.name}: {result.headline}",
+        f"{result.headline}: {'gallery image ' * bool(picture.gallery_file)}{picture.name}",
         [result.sentence, "This is one image, so it is an example and not a measure of accuracy."],
         settings,
         [scene.threat],

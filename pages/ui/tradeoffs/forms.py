@@ -16,7 +16,14 @@ from core.specs import Parameter
 from core.studies.axes import Axis, axes_of, expand
 from core.studies.search import plan_search
 
-from ..controls import LINKED, THREAT_HELP, attack_controls, model_control, threat_control
+from ..controls import (
+    LINKED,
+    THREAT_HELP,
+    attack_controls,
+    model_control,
+    threat_control,
+    usual_values,
+)
 from ..data_controls import data_control, further_controls, limit_control
 from ..runs import start_run
 from ..text import errors_shown
@@ -138,7 +145,7 @@ def _axis_controls(available: dict[Axis, Parameter]) -> dict[Axis, list[float]]:
         texts = st.multiselect(
             title,
             [declared.format(stop) for stop in declared.stops],
-            [declared.format(stop) for stop in _usual_values(declared)],
+            [declared.format(stop) for stop in usual_values(declared)],
             help=declared.help,
             key=f"values.{axis.key}",
             accept_new_options=True,
@@ -151,19 +158,6 @@ def _axis_controls(available: dict[Axis, Parameter]) -> dict[Axis, list[float]]:
             raise InputError(f"{title} must be {declared.allowed}, not '{wrong[0]}'.")
         sweep[axis] = sorted(values)
     return sweep
-
-
-def _usual_values(declared: Parameter) -> list[float]:
-    """About five stops that are quick to get."""
-    stops = declared.stops
-    if len(stops) > 20:
-        return sorted(
-            {
-                stops[max(0, round(share * len(stops)) - 1)]
-                for share in (0.045, 0.09, 0.18, 0.27, 0.4)
-            }
-        )
-    return list(stops[:5] if declared.costly or len(stops) <= 6 else stops[:9:2])
 
 
 def _specs(

@@ -1,6 +1,7 @@
 """Trained models, learned defenses and the cache, to list, export, import and delete."""
 
 import functools
+import re
 from collections.abc import Callable
 
 import streamlit as st
@@ -57,19 +58,26 @@ def learned_defenses() -> None:
     for item in items:
         levels = f"{len(item.paths)} levels, " * (len(item.paths) > 1)
         text = f"{plain(item.about)}  \n:small[{levels}{_size(item.size)}]"
-        _item(text, digest(item.about), "learned.zip", item.export, item.delete)
+        file = re.sub(r"\W+", "-", item.about.lower())[:80]
+        _item(text, digest(item.about), f"{file}.zip", item.export, item.delete)
     if not items:
         st.caption("None yet. They are learned when a defense is first used.")
 
 
 def importer() -> None:
     with st.form("import", clear_on_submit=True, border=False):
-        file = st.file_uploader("Import something that was exported here", ["safetensors", "zip"])
+        file = st.file_uploader(
+            "Import something that was exported here. A model takes its file’s name.",
+            ["safetensors", "zip"],
+        )
         if st.form_submit_button("Import") and file:
             with errors_shown(st):
                 is_model = file.name.lower().endswith(trained.SUFFIX)
                 (import_model if is_model else library.import_learned)(file.name, file.getvalue())
+                st.session_state["imported"] = file.name
                 st.rerun()
+    if name := st.session_state.pop("imported", None):
+        st.toast(plain(f"Imported {name}."))
 
 
 def cache_usage() -> None:

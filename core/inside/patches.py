@@ -49,7 +49,7 @@ class Sampled:
 
 
 def sampled_patches(stage: D3Stage, sources: Sources, count: int = 4) -> list[Sampled]:
-    """Of some training images, the `count` that gave the most atoms."""
+    """The first `count` training images that gave an atom."""
     learner = Learner(stage.settings.recipe, sources)
     views = sources.training.views()
     views = views[: max(count, len(views) // 4)]
@@ -69,7 +69,8 @@ def sampled_patches(stage: D3Stage, sources: Sources, count: int = 4) -> list[Sa
     )
     maps = inside / inside.amax((1, 2), keepdim=True).clamp_min(1e-20)
     centres = place[:, 1:] + (stage.settings.patch - 1) / 2
-    fruitful = place[is_kept, 0].bincount(minlength=len(views)).topk(min(count, len(views))).indices
+    is_barren = place[is_kept, 0].bincount(minlength=len(views)) == 0
+    fruitful = is_barren.int().argsort(stable=True)[:count]
     return [
         Sampled(views[row], maps[row], centres[place[:, 0] == row], is_kept[place[:, 0] == row])
         for row in fruitful.tolist()

@@ -108,7 +108,8 @@ def run(data):
                 settle(page)
                 slider(page, "Atoms per patch").press("ArrowLeft")
                 settle(page)
-            print(f"  told to wait: {sum(waited)} of {WITHOUT_BROWSER}", end="; ")
+            told = sum(waited)
+            print(f"  told to wait: {told} of {WITHOUT_BROWSER}", end="; ")
             print(f"all had opened D3 and moved κ after {time.perf_counter() - start:.0f} s")
             seen = [
                 (v.picture(3), each, "d3:sparsity=2", 0)
@@ -144,5 +145,6 @@ def run(data):
         f"  {len(set(learned))} dictionary levels took {len(learned)} learnings; the sweep finished"
     )
     assert (same, len(learned)) == (len(seen), len(set(learned)))
+    assert told
     assert max(memory) < 6
     assert late < 1.1 * early

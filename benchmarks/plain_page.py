@@ -3,6 +3,8 @@
 With `?bare=1` it only shows pictures that it has already computed: the floor for any page.
 """
 
+import warnings
+
 import streamlit as st
 import timm
 import torch
@@ -34,6 +36,7 @@ def panels(name, value):
     return list(map(to_png, (*both, *defended))), ["", "", *answers]
 
 
+warnings.filterwarnings("ignore", module="tensorly")
 name = st.query_params["defense"]
 key, most, start = ("d3.sparsity", 10, 4) if name == "d3" else (f"{name}.rank", 224, 60)
 value = st.sidebar.slider("Setting", 1, most, start, key=key)

@@ -1,8 +1,13 @@
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from core.attacks import parse_attack
+from core.data.pictures import gallery_pictures
+from core.defenses import parse_defense
+from core.evaluation.scene import Scene
 from core.workers import CancelledError, Workers
 
 
@@ -102,3 +107,16 @@ def test_work_done_ahead_is_joined_or_else_dropped():
 
     assert pool.result("me", "real", real, lambda *_: None) == "real"
     assert pool.results.peek("wrong guess") is None
+
+
+def test_one_visitors_scene_does_not_hold_up_anothers(model):
+    both_inside = threading.Barrier(2, timeout=10)
+
+    def obtain(key, compute):
+        both_inside.wait()
+        return compute(lambda *_: None)
+
+    methods = parse_attack("none"), parse_defense("none")
+    scenes = [Scene(obtain, model, each, *methods) for each in gallery_pictures("")[:2]]
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lambda scene: scene.trial.matching_rate, scenes)) == [1, 1]

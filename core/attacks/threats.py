@@ -15,6 +15,7 @@ from ..defenses.sources import Sources
 from ..device import batch_size
 from ..digest import digest
 from ..errors import InputError
+from ..lazy import lazy
 from ..models.classifier import Classifier
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
 from ..pixels import from_bytes, image_generators, l2_norms, round_to_8_bits, to_bytes
@@ -185,7 +186,7 @@ class Attacker:
             Victim(self.network(), defense, draws=self.eot, true_gradient=each) for each in choices
         ]
 
-    @functools.cached_property
+    @lazy
     def _other_network(self) -> Classifier:
         own = self.sources.classifier
         surrogate = self.surrogate or default_surrogate(own)

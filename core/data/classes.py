@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..errors import InputError
+from ..lazy import lazy
 
 IMAGENET = "imagenet-1k"
 
@@ -33,7 +34,7 @@ class Classes:
         """Unlike a name, it is unique."""
         return f"{self.name(index)} ({index})"
 
-    @functools.cached_property
+    @lazy
     def _by_name(self) -> dict[str, set[int]]:
         first: dict[str, set[int]] = defaultdict(set)
         synonyms: dict[str, set[int]] = defaultdict(set)

@@ -1,7 +1,6 @@
 """The images that a defense or an attack learns from, and keeping them out of tests."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from torch.nn import functional
 
 from ..digest import digest, generator
 from ..errors import InputError
+from ..lazy import lazy
 from ..pixels import from_bytes, to_bytes
 from ..storage.cache import cached
 from .framing import Framing
@@ -63,7 +63,7 @@ class TrainingImages:
         _, height, width = self.framing.shape
         return min(2000, max(_PHOTO_VIEWS, _PHOTO_VIEWS * 224**2 // (height * width)))
 
-    @functools.cached_property
+    @lazy
     def _samples(self) -> list[Sample]:
         return self.images.shuffled(self.seed)[: self._count]
 
@@ -72,7 +72,7 @@ class TrainingImages:
         """The images that are used. As a set of their own, they teach the same."""
         return ImageSet(self.images.source, self._samples)
 
-    @functools.cached_property
+    @lazy
     def key(self) -> str:
         contents = []
         for sample in self._samples:
@@ -81,7 +81,7 @@ class TrainingImages:
                     contents.append(digest(content))
         return digest(contents, self.framing, self.seed)
 
-    @functools.cached_property
+    @lazy
     def fingerprints(self) -> Tensor:
         def alone() -> dict[str, Tensor]:
             return {"fingerprints": self._stored()["fingerprints"]}

@@ -1,6 +1,5 @@
 """The step that the playground and the evaluation loop share: defend, then round to 8 bits."""
 
-import functools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -9,6 +8,7 @@ from torch import Tensor
 
 from ..defenses.base import Defense, Reconstruction, SharedWork
 from ..digest import digest
+from ..lazy import lazy
 from ..pixels import round_to_8_bits, to_bytes
 from ..progress import Progress
 
@@ -20,7 +20,7 @@ class Batch:
     images: Tensor
     shared: SharedWork = field(default_factory=SharedWork)
 
-    @functools.cached_property
+    @lazy
     def key(self) -> str:
         return digest(to_bytes(self.images))
 

@@ -19,6 +19,7 @@ from ..defenses.sources import Sources
 from ..device import batch_size, device_name, shrink_batches
 from ..digest import digest
 from ..errors import InputError
+from ..lazy import lazy
 from ..models.classifier import Classifier
 from ..pixels import l2_norms, linf_norms
 from ..progress import Progress, part, silent
@@ -171,7 +172,7 @@ class _Defended:
             probabilities = torch.stack(answers, 1)
         return _Draws(results, probabilities, seconds / self.draws / len(batch.images))
 
-    @functools.cached_property
+    @lazy
     def _clean(self) -> tuple[_Draws, dict[str, Tensor]]:
         draws, images = self._run(self._chunk.batch), self._chunk.batch.images
         return draws, {

@@ -1,7 +1,6 @@
 """One image's stages: picture, attack, defense. Each is recomputed only if its inputs changed."""
 
 import dataclasses
-import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from ..defenses import Chain, assemble, chain_spec, parse_defense
 from ..defenses.base import Defense
 from ..defenses.sources import Sources
 from ..device import device
+from ..lazy import lazy
 from ..models.classifier import Classifier
 from ..progress import Progress
 from ..workers import Obtain
@@ -97,7 +97,7 @@ class Scene:
     def key(self, *parts: object) -> tuple[object, ...]:
         return (self.classifier.key, self.picture.key, self.seed, self.picture.train_data, *parts)
 
-    @functools.cached_property
+    @lazy
     def clean(self) -> Shown:
         def load(_: Progress) -> Shown:
             image = self.classifier.framing.load(self.picture.name, self.picture.content)
@@ -105,7 +105,7 @@ class Scene:
 
         return self.obtain(("clean", self.classifier.key, self.picture.key), load)
 
-    @functools.cached_property
+    @lazy
     def attack_stage(self) -> tuple[Shown, Attacked]:
         chain = self.chain if self.is_adaptive else parse_defense("none")
         images, label = self.clean.batch.images, self.label
@@ -122,7 +122,7 @@ class Scene:
     def attacked(self) -> Shown:
         return self.attack_stage[0]
 
-    @functools.cached_property
+    @lazy
     def trial(self) -> Trial:
         return self.trial_on(self.attacked)
 

@@ -1,6 +1,5 @@
 """The images under test, decoded a chunk at a time in a seeded order."""
 
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from ..data.sets import ImageSet, Sample
 from ..data.training import are_copies
 from ..device import batch_size, device
 from ..errors import InputError
+from ..lazy import lazy
 from ..models.classifier import Classifier
 from .defending import Batch
 
@@ -28,11 +28,11 @@ class Chunk:
     given_labels: Sequence[int] | None
     classifier: Classifier
 
-    @functools.cached_property
+    @lazy
     def predictions(self) -> Tensor:
         return self.classifier.probabilities(self.batch.images).argmax(1)
 
-    @functools.cached_property
+    @lazy
     def labels(self) -> Tensor:
         if self.given_labels is None:
             return self.predictions

@@ -1,7 +1,6 @@
 """A network together with all that is needed to feed it and read its answer."""
 
 import copy
-import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from ..data.classes import Classes
 from ..data.framing import Framing
 from ..device import batch_size, device
 from ..digest import digest
+from ..lazy import lazy
 from .convolutions import QuickConvolutions
 
 _DERIVED = ("key", "_layers")
@@ -102,7 +102,7 @@ class Classifier(nn.Module):
         whole: Classifier = vars(self).get("_unrestricted", self)
         return whole
 
-    @functools.cached_property
+    @lazy
     def key(self) -> str:
         """A digest of the architecture and the weights, for cache keys."""
         weights = self.state_dict().values()

@@ -10,6 +10,7 @@ from torch import Tensor
 from ... import hosting
 from ...device import device
 from ...digest import digest, generator
+from ...lazy import lazy
 from ...progress import Progress, part
 from ...storage.cache import cached
 from ...storage.memory import Recent
@@ -73,7 +74,7 @@ class Learner:
             f"{unusual}, for {self.sources.original.name}, {self.sources.origin}"
         )
 
-    @functools.cached_property
+    @lazy
     def sampler(self) -> PatchSampler:
         classifier, training = self.sources.original, self.sources.training
         maps = None

@@ -29,6 +29,8 @@ def device() -> torch.device:
         # TF32 convolutions would make a borderline prediction depend on its batch.
         torch.backends.cudnn.allow_tf32 = False
         torch.backends.cudnn.deterministic = True
+        # Torch loads its solvers on first use, which fails if two threads get there at once.
+        torch.linalg.cholesky(torch.ones(1, 1, device=chosen))
     _keep_freed_memory()
     return chosen
 

@@ -25,7 +25,8 @@ def to_bytes(images: Tensor) -> Tensor:
 
 
 def from_bytes(images: Tensor) -> Tensor:
-    return images.float() / 255
+    # By a plain number, CUDA would multiply by its reciprocal, and differ in the last digit.
+    return images / torch.full((), 255.0, device=images.device)
 
 
 def round_to_8_bits(images: Tensor) -> Tensor:

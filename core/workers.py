@@ -172,4 +172,6 @@ class Workers:
                 del self._tasks[key]
 
 
-workers = Workers()
+# One computation already uses every core, and several slow each other down. A shared server has a
+# second, so that one long request cannot hold up everybody.
+workers = Workers(threads=2 if hosting.limits() else 1)

@@ -9,8 +9,6 @@ import time
 import urllib.request
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
-
 ROOT = Path(__file__).resolve().parents[1]
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
@@ -43,6 +41,8 @@ def server(command=(sys.executable, "-m", "core.cli"), cwd=ROOT, env=None):
 
 @contextlib.contextmanager
 def browser():
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=CHROMIUM, args=_FAKE_CAMERA)
         context = chromium.new_context(viewport={"width": 1440, "height": 900})

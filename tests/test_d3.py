@@ -77,6 +77,7 @@ def test_screening_keeps_the_choices_of_float64(dtype, large, model, monkeypatch
     if dtype == torch.int8 and search.screening_dtype(device()) != dtype:
         pytest.skip("This device has no fast int8.")
     monkeypatch.setattr(search, "screening_dtype", lambda _: dtype)
+    monkeypatch.setattr(search, "_FEWEST_ROWS_ON_CUDA", 0)
     clean = photo_crops((3, 224, 224), 2)
     images = torch.cat([clean, (clean + 8 / 255 * (noise(*clean.shape) - 0.5).sign()).clamp(0, 1)])
     residuals = (

@@ -6,6 +6,9 @@ from tensorly.decomposition import parafac, tucker
 import core
 from core.defenses import parse_defense
 from core.defenses.base import Call
+from core.defenses.low_rank import side_by_side
+from core.device import device
+from core.linalg import span_by_purification
 
 from .toys import noise, photo_crops
 
@@ -79,3 +82,16 @@ def test_flat_images_stay_as_they_are(name, options):
     torch.testing.assert_close(
         core.build_defense(f"{name}:{options}")(flat), flat, atol=0.5 / 255, rtol=0
     )
+
+
+@pytest.mark.parametrize("rank", [1, 20, 90, 200])
+def test_purification_spans_what_the_svd_does(rank):
+    flat = torch.tensor([0, 0.5]).view(2, 1, 1, 1).expand(2, 3, 224, 224)
+    matrices = side_by_side(torch.cat([photo_crops((3, 224, 224), 2), flat]))
+    basis = span_by_purification(matrices.to(device()), rank).cpu()
+    torch.testing.assert_close(
+        basis.mT @ basis, torch.eye(rank).expand(4, -1, -1), atol=1e-4, rtol=0
+    )
+    lost = (matrices - basis @ (basis.mT @ matrices)).flatten(1).norm(dim=1)
+    best = np.linalg.norm(np.linalg.svd(matrices.double(), compute_uv=False)[:, rank:], axis=1)
+    np.testing.assert_allclose(lost, best, rtol=1e-3, atol=1e-3)

@@ -25,7 +25,8 @@ from core.studies.running import (
     run_job,
     saved_rows,
 )
-from core.studies.search import plan_search, search_findings
+from core.studies.search import plan_search
+from core.studies.search_findings import search_findings
 
 from .toys import SHAPE, noise, write_set
 

@@ -6,7 +6,7 @@ import torch
 import core
 from core.defenses.base import DefenseSettings
 from core.specs import parameter
-from core.studies.search import search_findings
+from core.studies.search_findings import search_findings
 
 from .toys import GREY, SHAPE, Linear, noise, write_set
 

@@ -13,6 +13,7 @@ from core.cli import main
 from core.data.builtin import gallery
 from core.defenses.autoencoder import Network
 from core.defenses.d3 import dictionary
+from core.defenses.plugins import plugin_settings
 from core.models.trained import import_model
 from core.optimising import forget_checkpoint, initialise, optimise
 from core.pixels import round_to_8_bits
@@ -116,8 +117,10 @@ def test_defenses_learn_from_the_models_own_images(digits, sets):
     assert (stage.learned_from.views()[:256, 0, 12:16, 4:8] == 1).all()
 
 
-def test_fine_tuning_wins_back_accuracy_and_keeps_the_defense(digits, sets, capsys):
-    spec = "d3:atoms=100,sparsity=1,patch=16,overlap=0"
+def test_fine_tuning_wins_back_accuracy_and_keeps_the_defense(digits, sets, capsys, register):
+    # A negative keeps all that there is to know, in a form that the model has never seen.
+    register(plugin_settings(lambda images: 1 - images, "negative"))
+    spec = "d3:atoms=100,sparsity=3+negative"
     words = f"finetune --model {digits} --defense {spec} --epochs 60 --ignore-labels"
     assert main([*words.split(), "--data", str(sets[0])]) == 0
     name = capsys.readouterr().out.splitlines()[-1]

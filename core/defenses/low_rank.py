@@ -90,9 +90,14 @@ def random_factors(call: Call, rows: int, rank: int, like: Tensor) -> Tensor:
     )
 
 
+def side_by_side(images: Tensor) -> Tensor:
+    """[N, H, C*W]."""
+    return images.transpose(1, 2).flatten(2)
+
+
 def vertical_patterns(images: Tensor, count: int, *, precise: bool = True) -> Tensor:
     """[N, H, count]: the leading left singular vectors of an image's channels laid side by side."""
-    return leading_directions(images.transpose(1, 2).flatten(2), count, precise=precise)
+    return leading_directions(side_by_side(images), count, precise=precise)
 
 
 def with_gradient_of_projection(

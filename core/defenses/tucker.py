@@ -9,13 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..linalg import leading_span
 from ..pixels import Shape
 from .base import Call
 from .low_rank import (
     LowRank,
     random_factors,
     rank_parameter,
-    vertical_patterns,
+    side_by_side,
     with_gradient_of_projection,
 )
 
@@ -46,7 +47,7 @@ class Tucker(LowRank):
             start = random_factors(call, images.shape[2], self.rank, images)
             vertical, sweeps = torch.linalg.qr(start.cpu()).Q.to(images), 3
         else:
-            vertical = vertical_patterns(images, self.rank)
+            vertical = leading_span(side_by_side(images), self.rank)
             # Sweeps gain over 1% only at the lowest and highest ranks.
             sweeps = 2 if self.rank <= 8 else int(self.rank > min(images.shape[2:]) / 2)
         horizontal = self._best_against(images, vertical)
@@ -56,7 +57,7 @@ class Tucker(LowRank):
         return vertical, horizontal
 
     def _best_against(self, images: Tensor, other: Tensor) -> Tensor:
-        return vertical_patterns(images.mT @ other[:, None], self.rank)
+        return leading_span(side_by_side(images.mT @ other[:, None]), self.rank)
 
     def tensorly_solver(self, shape: Sequence[int]) -> Callable[..., Any]:
         from tensorly.decomposition import tucker

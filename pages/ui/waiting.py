@@ -19,7 +19,7 @@ from .text import plain
 
 T = TypeVar("T")
 
-_QUIET_SECONDS = 0.4
+_QUIET_SECONDS = 0.4  # Before the bar appears, and between updates, which cost the browser time.
 
 
 def _visitor() -> str:
@@ -45,14 +45,14 @@ def _freeze_start_up_objects() -> None:
 
 def computed(key: Hashable, compute: Callable[[Progress], T], *, remember: bool = True) -> T:
     """The result for `key`, with a progress bar if it is slow. `compute` must not call `st`."""
-    start, shown = time.monotonic(), False
+    due, shown = time.monotonic() + _QUIET_SECONDS, False
 
     def report(done: float, message: str) -> None:
-        nonlocal shown
+        nonlocal due, shown
         bar = st.session_state["_bar"]
-        if time.monotonic() - start > _QUIET_SECONDS:
+        if time.monotonic() > due:
             bar.progress(min(1.0, float(done)), plain(message))
-            shown = True
+            due, shown = time.monotonic() + _QUIET_SECONDS, True
 
     try:
         return workers.result(_visitor(), key, compute, report, remember)

@@ -10,6 +10,7 @@ from .pursuit import Choice
 from .screening import Screen, leading_basis, screening_dtype
 
 _FEWEST_TO_SCREEN = 1200
+_FEWEST_ROWS_ON_CUDA = 6000  # Under this, its many small steps take longer than a dense product.
 _PARTS = 5
 
 
@@ -28,6 +29,7 @@ class AtomSearch:
 
     def __init__(self, atoms: Tensor, basis: Tensor, level: int = 0) -> None:
         self.atoms, self._cosine = atoms, _likely_cosine(len(atoms), level)
+        self._cosine += 0.06 * atoms.is_cuda  # There, a longer shortlist costs next to nothing.
         self._screen = None
         if len(basis) and not atoms.is_mps:  # MPS has no sampled product.
             self._screen = Screen.of(atoms, basis, screening_dtype(atoms.device))
@@ -67,7 +69,8 @@ class AtomSearch:
         cosine: float | None = None,
     ) -> Choice:
         """The best of the `allowed` atoms, or the runner-up for the rows marked `second`."""
-        screen = self._screen
+        is_few = residuals.is_cuda and len(residuals) < _FEWEST_ROWS_ON_CUDA
+        screen = None if is_few else self._screen
         if screen and allowed is not None:
             screen = screen.among(allowed)
         if not screen or len(screen.codes) < _FEWEST_TO_SCREEN:

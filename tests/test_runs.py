@@ -10,7 +10,7 @@ import pytest
 import core
 from core.cli import main
 from core.data.uploads import store_upload
-from core.evaluation.loop import Evaluation
+from core.evaluation.measuring import Measurer
 from core.evaluation.plan import Plan
 from core.progress import silent
 from core.storage.runs import RunStore
@@ -55,9 +55,9 @@ def test_an_interrupted_run_resumes_to_the_same_rows(store, plan, empty_cache, m
     assert store.get(run.id).status == "unfinished"
 
     empty_cache()
-    measured, original = [], Evaluation._case_rows
+    measured, original = [], Measurer._case_rows
     monkeypatch.setattr(
-        Evaluation, "_case_rows", lambda *a: measured.extend(rows := original(*a)) or rows
+        Measurer, "_case_rows", lambda *a: measured.extend(rows := original(*a)) or rows
     )
     execute(store, open_run(store, "first", "sweep", plan), silent)
     pd.testing.assert_frame_equal(saved_rows(store, run).drop(columns="seconds"), expected)

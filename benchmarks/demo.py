@@ -13,9 +13,9 @@ from tests.dashboard import browser, server, settle
 from .timing import photos, timed
 
 _SHOWN = """old => {
-    const slide = document.querySelector(".st-key-slide");
-    const images = [...slide.querySelectorAll("img")];
-    return slide.querySelector("h2").innerText !== old && images.every(image => image.complete);
+    const headline = document.querySelector("h2.headline");
+    const images = [...document.querySelectorAll(".st-key-slide img")];
+    return headline && headline.innerText !== old && images.every(image => image.complete);
 }"""
 
 

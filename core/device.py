@@ -1,13 +1,12 @@
 """The device that every stage runs on, and what fits on it."""
 
-import ctypes
 import functools
 import os
-import platform
 
 import psutil
 import torch
 
+from .cpu import keep_freed_memory
 from .errors import InputError, RefusedError
 
 _largest_batches: dict[tuple[int, ...], int] = {}
@@ -31,16 +30,8 @@ def device() -> torch.device:
         torch.backends.cudnn.deterministic = True
         # Torch loads its solvers on first use, which fails if two threads get there at once.
         torch.linalg.cholesky(torch.ones(1, 1, device=chosen))
-    _keep_freed_memory()
+    keep_freed_memory()
     return chosen
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands large tensors back to the system, and page faults then take 25% of the time."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for setting, megabytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
-            ctypes.CDLL(None).mallopt(setting, megabytes << 20)
 
 
 @functools.cache

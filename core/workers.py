@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from . import hosting
+from .cpu import release_cores
 from .errors import InputError
+from .lazy import lazy
 from .progress import WAITING, Progress
 from .storage.memory import Recent
 
@@ -42,14 +44,22 @@ class _Task:
 
 
 class Workers:
-    def __init__(self, threads: int = 3, remembered: int = 300) -> None:
+    def __init__(self, threads: int | None = None, remembered: int = 300) -> None:
         self.results = Recent[Any](remembered)
-        self._pool = ThreadPoolExecutor(threads, "defenselab")
+        self._threads = threads
         self._tasks: dict[Hashable, _Task] = {}
         self._lock = threading.Lock()
         self._last_busy = 0.0
         self._ahead = ThreadPoolExecutor(1, "defenselab-ahead")
         self._latest_plan: object = None
+
+    @lazy
+    def _pool(self) -> ThreadPoolExecutor:
+        """One computation already uses every core, and several slow each other down.
+
+        A shared server has a second thread, so that one long request cannot hold up everybody.
+        """
+        return ThreadPoolExecutor(self._threads or (2 if hosting.limits() else 1), "defenselab")
 
     def result(
         self,
@@ -66,6 +76,7 @@ class Workers:
         """
         value: T | None = self.results.peek(key)
         while value is None:
+            release_cores()
             task = self._want(owner, key, compute, remember)
             while not wait([task.future], _POLL_SECONDS).done:
                 report(*task.status)
@@ -94,6 +105,7 @@ class Workers:
             value: T | None = self.results.peek(key)
             if value is not None:
                 return value
+            release_cores()
             self.give_way()
             with self._lock:
                 if self._tasks or self._latest_plan is not plan:
@@ -104,10 +116,12 @@ class Workers:
 
         self._latest_plan = plan
         self._ahead.submit(plan, obtain)
+        self._ahead.submit(release_cores)
 
     def give_way(self) -> None:
         """Pause background work while anybody's request is being computed."""
         while time.monotonic() - self._last_busy < _RIGHT_OF_WAY_SECONDS:
+            release_cores()
             time.sleep(0.05)
 
     def _want(
@@ -168,10 +182,9 @@ class Workers:
             )
             return value
         finally:
+            release_cores()
             with self._lock:
                 del self._tasks[key]
 
 
-# One computation already uses every core, and several slow each other down. A shared server has a
-# second, so that one long request cannot hold up everybody.
-workers = Workers(threads=2 if hosting.limits() else 1)
+workers = Workers()

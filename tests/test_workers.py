@@ -1,8 +1,11 @@
+import platform
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
+import torch
 
 from core.attacks import parse_attack
 from core.data.pictures import gallery_pictures
@@ -42,15 +45,31 @@ def ask_and_leave(workers, owner, key, work):
 
 
 def test_a_rerun_joins_the_work_in_flight():
-    workers, work = Workers(), Endless()
+    workers, work = Workers(threads=3), Endless()
     ask_and_leave(workers, "ann", "attack", work)
     assert workers.result("ann", "attack", work, lambda *_: work.finish.set()) == "result"
     assert workers.result("ann", "attack", work, interrupt) == "result"
     assert work.starts == 1
 
 
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only GNU's OpenMP needs it.")
+def test_a_thread_that_is_idle_keeps_no_team_of_threads():
+    def threads():
+        return {each.id for each in psutil.Process().threads()}
+
+    def work(_):
+        before = threads()
+        torch.rand(10**6).exp()
+        return threads() - before
+
+    team = Workers(threads=1).result("ann", "sum", work, lambda *_: None)
+    assert len(team) >= torch.get_num_threads() - 1
+    time.sleep(0.1)  # A thread is listed for a moment after it has been joined.
+    assert not team & threads()
+
+
 def test_dragging_a_slider_leaves_no_backlog():
-    workers, positions = Workers(), [Endless() for _ in range(6)]
+    workers, positions = Workers(threads=3), [Endless() for _ in range(6)]
     for key, work in enumerate(positions):
         ask_and_leave(workers, "ann", key, work)
     assert all(work.cancelled.wait(2) for work in positions[:-1])
@@ -60,7 +79,7 @@ def test_dragging_a_slider_leaves_no_backlog():
 
 
 def test_work_goes_on_while_anyone_wants_it():
-    workers, work = Workers(), Endless()
+    workers, work = Workers(threads=3), Endless()
     ask_and_leave(workers, "ann", "dictionary", work)
     ask_and_leave(workers, "bob", "dictionary", work)
     workers.release("ann")
@@ -69,7 +88,7 @@ def test_work_goes_on_while_anyone_wants_it():
 
 
 def test_background_work_gives_way():
-    workers, work = Workers(), Endless()
+    workers, work = Workers(threads=3), Endless()
     ask_and_leave(workers, "ann", "key", work)
     background = threading.Thread(target=workers.give_way)
     background.start()
@@ -81,7 +100,7 @@ def test_background_work_gives_way():
 
 
 def test_work_done_ahead_is_joined_or_else_dropped():
-    pool, started, finish, calls = Workers(), threading.Event(), threading.Event(), []
+    pool, started, finish, calls = Workers(threads=3), threading.Event(), threading.Event(), []
 
     def slow(progress):
         calls.append("slow")

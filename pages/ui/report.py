@@ -10,6 +10,7 @@ import streamlit as st
 
 from core import __version__
 from core.attacks.threats import THREAT_TITLES, THREATS
+from core.cpu import release_cores
 from core.storage.folders import ASSETS
 
 from .charts import Figure
@@ -84,9 +85,16 @@ def _chart(chart: Figure) -> str:
 
 def report_button(make: Callable[[], Report], name: str) -> None:
     """`make` runs on a click, outside the page's run, so it must not call Streamlit."""
+
+    def html() -> str:
+        try:
+            return make().html()
+        finally:
+            release_cores()
+
     st.download_button(
         "Report as HTML",
-        lambda: make().html(),
+        html,
         f"{name}.html",
         "text/html",
         help="One file with the pictures, charts and settings. It opens offline, and prints.",

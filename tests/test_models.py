@@ -1,10 +1,13 @@
 import pytest
 import timm
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import nn
 
 import core
 from core.models import pretrained
+from core.models.convolutions import QuickConvolutions
 from core.models.loading import as_classifier
 
 from .toys import SHAPE, attack, photo_crops
@@ -83,3 +86,20 @@ def test_the_quick_convolutions_give_the_same_answers_and_nearly_the_same_gradie
     torch.testing.assert_close(
         as_classifier(model).answer(images), model(images), atol=1e-4, rtol=0
     )
+
+
+@given(*[st.tuples(*[st.integers(*ends)] * 2) for ends in ((1, 4), (1, 3), (0, 4), (5, 12))])
+def test_the_quick_gradient_is_torchs_for_any_kernel_stride_padding_and_size(
+    kernel, stride, padding, size
+):
+    random = torch.Generator().manual_seed(0)
+    layer = nn.Conv2d(16, 24, kernel, stride, padding).requires_grad_(False)
+    layer.weight.normal_(generator=random)
+    features = torch.randn(2, 16, *size, generator=random).to(memory_format=torch.channels_last)
+    expected = layer(features.requires_grad_())
+    with QuickConvolutions({}):
+        found = layer(features)
+    upstream = torch.randn(expected.shape, generator=random)
+    ours, theirs = (torch.autograd.grad(each, features, upstream)[0] for each in (found, expected))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+    assert (ours - theirs).norm() <= 0.01 * theirs.norm()

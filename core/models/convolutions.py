@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.grad import conv2d_input
 from torch.overrides import TorchFunctionMode
 
 from ..device import has_fast_bfloat16
@@ -23,20 +22,22 @@ _ONES = (1, 1)
 class _Kernel:
     """One convolution's weights, in each layout that oneDNN has asked for."""
 
-    def __init__(
-        self, weight: Callable[[], Tensor], stride: Sequence[int], padding: Sequence[int]
-    ) -> None:
-        self._weight, self._geometry = weight, (padding, stride, _ONES, 1)
+    def __init__(self, weight: Callable[[], Tensor], *geometry: Sequence[int]) -> None:
+        """`geometry` is the padding, the output's padding if it is transposed, and the stride."""
+        self._weight, self._geometry = weight, (*geometry, _ONES, 1)
+        kind = "convolution_transpose" if len(geometry) == 3 else "convolution"
+        self._pack = getattr(torch.ops.mkldnn, f"_reorder_{kind}_weight")
+        self._convolve = getattr(torch.ops.mkldnn, f"_{kind}_pointwise")
         self._by_shape: dict[torch.Size, Tensor] = {}
         self._by_layout: dict[bytes, Tensor] = {}
 
     def __call__(self, features: Tensor, bias: Tensor | None) -> Tensor:
-        onednn, shape = torch.ops.mkldnn, features.shape
+        shape = features.shape
         if shape not in self._by_shape:
-            packed = onednn._reorder_convolution_weight(self._weight(), *self._geometry, shape)
-            layout = onednn._get_mkldnn_serialized_md(packed).numpy().tobytes()
+            packed = self._pack(self._weight(), *self._geometry, shape)
+            layout = torch.ops.mkldnn._get_mkldnn_serialized_md(packed).numpy().tobytes()
             self._by_shape[shape] = self._by_layout.setdefault(layout, packed)
-        result: Tensor = onednn._convolution_pointwise(
+        result: Tensor = self._convolve(
             features, self._by_shape[shape], bias, *self._geometry, "none", [], ""
         )
         return result
@@ -46,22 +47,25 @@ class _Layer:
     def __init__(self, weight: Tensor, stride: Sequence[int], padding: Sequence[int]) -> None:
         self.weight, self.stride, self.padding = weight, stride, padding
         self.dtype = torch.bfloat16 if has_fast_bfloat16() else torch.float32
-        self.forward = _Kernel(weight.detach, stride, padding)
-        # At stride 1, the gradient is itself a convolution, with the kernel turned round.
-        spare = [side - 1 - pad for side, pad in zip(weight.shape[2:], padding, strict=True)]
-        self._turned = None
-        if tuple(stride) == _ONES and min(spare) >= 0:
-            self._turned = _Kernel(
-                lambda: weight.detach().transpose(0, 1).flip(2, 3).to(self.dtype), _ONES, spare
-            )
+        self.forward = _Kernel(weight.detach, padding, stride)
+        self._backward: dict[tuple[int, ...], _Kernel] = {}
 
     def backward(self, gradient: Tensor, shape: torch.Size) -> Tensor:
+        sides = zip(shape[2:], self.padding, self.weight.shape[2:], self.stride, strict=True)
+        unread = tuple((side + 2 * pad - size) % step for side, pad, size, step in sides)
+        if unread not in self._backward:
+            self._backward[unread] = self._gradient_kernel(unread)
         gradient = gradient.to(self.dtype, memory_format=torch.channels_last)
-        if self._turned:
-            return self._turned(gradient, None).float()
-        weight = self.weight.to(self.dtype)
-        found: Tensor = conv2d_input(shape, weight, gradient, self.stride, self.padding)
-        return found.float()
+        return self._backward[unread](gradient, None).float()
+
+    def _gradient_kernel(self, unread: Sequence[int]) -> _Kernel:
+        """`unread` is how many rows and columns are left over after the last stride."""
+        weight = self.weight.detach()
+        spare = [size - 1 - pad for size, pad in zip(weight.shape[2:], self.padding, strict=True)]
+        if tuple(self.stride) == _ONES and min(spare) >= 0:
+            # The gradient is then a plain convolution, with the kernel turned round.
+            return _Kernel(lambda: weight.transpose(0, 1).flip(2, 3).to(self.dtype), spare, _ONES)
+        return _Kernel(lambda: weight.to(self.dtype), self.padding, unread, self.stride)
 
 
 class _Convolve(torch.autograd.Function):

@@ -10,6 +10,7 @@ from core.evaluation.trial import Trial
 from pages.ui import palette, router
 from pages.ui.playground.choices import choose_scene
 from pages.ui.playground.closeups import closeups
+from pages.ui.playground.head_start import begin_page, on_slide, with_head_start
 from pages.ui.playground.image_curves import attack_progress, image_curves, prepare_next_stop
 from pages.ui.playground.panels import image_panel
 from pages.ui.playground.scene_report import scene_report
@@ -20,30 +21,40 @@ from pages.ui.waiting import let_browser_paint
 
 
 def render() -> None:
-    scene = choose_scene()
+    begin_page()
+    scene = choose_scene(on_slide)
+    trial = scene.trial
     outcome(scene)
-    name = PurePath(scene.picture.name).stem
-    for column, view in zip(st.columns(4), VIEW_TITLES, strict=True):
-        with column:
-            image_panel(scene, view, file=f"{name}-{view.replace('_', '-')}.png")
+    with_head_start(panels, scene, is_last=True)
     let_browser_paint()
     measurements(scene)
     with st.container():
         charts = attack_progress(scene)
     closeups(scene)
     charts += image_curves(scene)
-    report_button(lambda: scene_report(scene, figures_of(scene.trial), charts), name)
+    report_button(lambda: scene_report(scene, figures_of(trial), charts), _name(scene))
     prepare_next_stop(scene)
 
 
-def outcome(scene: Scene) -> None:
+def _name(scene: Scene) -> str:
+    return PurePath(scene.picture.name).stem
+
+
+def panels(scene: Scene) -> None:
+    for column, view in zip(st.columns(4), VIEW_TITLES, strict=True):
+        with column:
+            image_panel(scene, view, file=f"{_name(scene)}-{view.replace('_', '-')}.png")
+
+
+def verdict_banner(scene: Scene) -> None:
     result = verdict(scene)
+    colour = palette.ATTACKED if result.attacker_won else palette.NEUTRAL
+    banner(result.headline, result.sentence, colour)
+
+
+def outcome(scene: Scene) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        banner(
-            result.headline,
-            result.sentence,
-            palette.ATTACKED if result.attacker_won else palette.NEUTRAL,
-        )
+        with_head_start(verdict_banner, scene)
         if scene.is_random:
             st.button(
                 "Draw again", on_click=st.session_state.update, kwargs={"draw": scene.draw + 1}

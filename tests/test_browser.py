@@ -15,6 +15,7 @@ import core
 from core.data.builtin import gallery
 
 from .dashboard import CHROMIUM, ROOT, browser, choose, picture, server, settle, slider
+from .visitor import Visitor
 
 expect.set_options(timeout=120_000)
 
@@ -55,6 +56,18 @@ def test_the_first_screen_is_a_recovery_that_fits(context, address):
         box = element.bounding_box()
         assert box["y"] + box["height"] < 900
     page.close()
+
+
+def test_a_moved_sliders_pictures_are_sent_before_the_controls(address):
+    def pictures(elements):
+        return [each.imgs.imgs[0].url for each in elements if each.HasField("imgs")][:4]
+
+    visitor = Visitor(address).run()
+    before = pictures(visitor.elements)
+    visitor.run(sparsity=2)
+    assert not any(each.HasField("slider") for each in visitor.run_before)
+    assert pictures(visitor.run_before) == pictures(visitor.elements) != before
+    assert visitor.all("slider")
 
 
 def test_upload_attack_slide_and_download(context, address, tmp_path):

@@ -20,12 +20,13 @@ class Visitor:
             max_size=None,
             ping_interval=None,
         )
-        self.socket, self.elements = connection.__enter__(), []
+        self.socket, self.elements, self.page = connection.__enter__(), [], ""
 
     def run(self, **sliders):
         """Move these sliders, named by the end of their keys, and wait for the whole page."""
         message = BackMsg()
         message.rerun_script.query_string = self.query
+        message.rerun_script.page_script_hash = self.page
         for key, value in sliders.items():
             (slider,) = (each for each in self.all("slider") if each.id.endswith(key))
             message.rerun_script.widget_states.widgets.add(
@@ -36,7 +37,9 @@ class Visitor:
             answer = ForwardMsg.FromString(self.socket.recv(timeout=600))
             kind = answer.WhichOneof("type")
             if kind == "new_session":
-                self.elements = []
+                self.run_before, self.elements = self.elements, []
+            elif kind == "navigation":
+                self.page = answer.navigation.page_script_hash
             elif kind == "page_info_changed":
                 self.query = answer.page_info_changed.query_string
             elif kind == "delta":

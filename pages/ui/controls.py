@@ -1,6 +1,6 @@
 """Widgets made from parameter declarations. Their values live in the URL."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import streamlit as st
@@ -24,6 +24,8 @@ from .waiting import computed
 THREAT_HELP = "\n\n".join(f"**{THREAT_TITLES[name]}**: {text}." for name, text in THREATS.items())
 BUDGET_NAMES = {"linf": "L∞", "l2": "L2", "relative": "Relative", "minimal": "Minimal"}
 LINKED: dict[str, Any] = {"bind": "query-params"}
+
+Callback = Callable[[], None] | None
 
 
 def model_control() -> Classifier:
@@ -107,9 +109,12 @@ def threat_control() -> str:
     return threat
 
 
-def parameter_control(key: str, declared: Parameter, default: Value = None) -> Value:
+def parameter_control(
+    key: str, declared: Parameter, default: Value = None, on_change: Callback = None
+) -> Value:
     default = declared.default if default is None else default
     common = {"help": with_definitions(declared.help, declared.title), "key": key, **LINKED}
+    common["on_change"] = on_change
     if declared.kind is bool:
         return st.toggle(declared.title, bool(default), **common)
     values: list[Any] = list(declared.choices or _stops(key, declared, default))
@@ -159,10 +164,13 @@ def class_control(label: str, classes: Classes, **options: Any) -> int | None:
 
 
 def _controls(
-    prefix: str, kind: type[Settings], shape: Shape, keys: Iterable[str]
+    prefix: str, kind: type[Settings], shape: Shape, keys: Iterable[str], on_change: Callback = None
 ) -> dict[str, Value]:
     declared = kind.parameters(shape)
-    return {key: parameter_control(f"{prefix}{kind.name}.{key}", declared[key]) for key in keys}
+    return {
+        key: parameter_control(f"{prefix}{kind.name}.{key}", declared[key], on_change=on_change)
+        for key in keys
+    }
 
 
 def attack_controls(classifier: Classifier) -> AttackSettings:
@@ -210,11 +218,11 @@ def budget_controls(kind: type[Budgeted], shape: Shape) -> dict[str, Value]:
     return values
 
 
-def defense_controls(shape: Shape) -> Chain:
+def defense_controls(shape: Shape, on_slide: Callback = None) -> Chain:
     defenses = leading_defenses()
     kind = defenses[_method_control("Defense", "defense", defenses)]
     declared = kind.parameters()
-    values = _controls("", kind, shape, [key for key in declared if not declared[key].advanced])
+    values = _controls("", kind, shape, _main_keys(kind), on_slide)
     more, note = st.expander("More defense settings", type="compact"), st.container()
     with more:
         values |= _controls("", kind, shape, [key for key in declared if declared[key].advanced])
@@ -222,6 +230,17 @@ def defense_controls(shape: Shape) -> Chain:
     if followers:
         note.caption(plain(f"Followed by {chain_spec(followers, shape)}"))
     return (kind.create(shape, **values), *followers)
+
+
+def _main_keys(kind: type[Settings]) -> list[str]:
+    return [key for key, declared in kind.parameters().items() if not declared.advanced]
+
+
+def as_sliders_stand(first: DefenseSettings) -> DefenseSettings:
+    """The leading defense, with what its main controls say now, though they are not drawn."""
+    return first.changed(
+        **{key: st.session_state[f"{first.name}.{key}"] for key in _main_keys(type(first))}
+    )
 
 
 def _follower_controls(shape: Shape) -> list[DefenseSettings]:

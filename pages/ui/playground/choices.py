@@ -10,6 +10,7 @@ from core.evaluation.scene import Scene
 from ..changes import apply_change, read_specs_in_link
 from ..controls import (
     LINKED,
+    Callback,
     attack_controls,
     class_control,
     defense_controls,
@@ -22,7 +23,7 @@ from .picker import picture_picker
 from .presets import preset_menu, tuned_defense_button
 
 
-def choose_scene() -> Scene:
+def choose_scene(on_slide: Callback = None) -> Scene:
     read_specs_in_link()
     apply_change()
     with st.sidebar:
@@ -33,7 +34,7 @@ def choose_scene() -> Scene:
         st.caption(f"As in its run, the classifier chooses among {len(picture.among)} classes.")
     with st.sidebar:
         attack, threat = attack_controls(classifier), threat_control()
-        chain = defense_controls(shape)
+        chain = defense_controls(shape, on_slide)
         tuned_defense_button(classifier, chain)
         preset_menu(classifier)
         with st.expander(f"Measured on {device_name()}", type="compact"):
@@ -45,12 +46,17 @@ def choose_scene() -> Scene:
                 **LINKED,
             )
             seed = seed_control()
-    for settings in (attack, *chain) if hosting.limits() else ():
-        settings.check_stops(shape)
     draw = st.session_state.get("draw", 0)
     scene = Scene(computed, classifier, picture, attack, chain, threat, tolerance / 255, seed, draw)
+    check_allowed(scene)
     with st.container(horizontal=True, vertical_alignment="center"):
         return scene if scene.is_labelled else scene.changed(chosen_label=_true_class(scene))
+
+
+def check_allowed(scene: Scene) -> Scene:
+    for settings in (scene.attack, *scene.chain) if hosting.limits() else ():
+        settings.check_stops(scene.classifier.framing.shape)
+    return scene
 
 
 def _true_class(scene: Scene) -> int | None:

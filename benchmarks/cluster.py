@@ -8,7 +8,7 @@ from tests.cluster import cluster
 
 from .timing import report, timed
 
-COUNT = 16
+COUNT = 48
 DEFENSES = [*(f"d3:sparsity={k}" for k in (1, 2, 3, 4)), "cp:rank=30", "cp", "tucker", "jpeg"]
 
 

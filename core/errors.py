@@ -12,9 +12,13 @@ class RefusedError(InputError):
     """A valid request that this machine cannot afford, or that its host does not allow."""
 
 
+def one_line(error: Exception) -> str:
+    """A library's error, short enough to go inside a message of ours."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
 def unexpected(error: Exception) -> str:
     """One line on a fault that is not the user's. `DEFENSELAB_DEBUG` logs its traceback too."""
     if os.environ.get("DEFENSELAB_DEBUG"):
         logging.getLogger(__name__).error("Unexpected error", exc_info=error)
-    cause = " ".join(str(error).split())[:300]
-    return f"Unexpected error ({type(error).__name__}: {cause}). DEFENSELAB_DEBUG=1 logs more."
+    return f"Unexpected error ({one_line(error)}). DEFENSELAB_DEBUG=1 logs more."

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .errors import InputError
+from .errors import InputError, one_line
 
 
 def import_function(reference: str, folder: Path | None = None) -> Callable[..., Any]:
@@ -30,9 +30,7 @@ def import_function(reference: str, folder: Path | None = None) -> Callable[...,
         loaded = _run_file(file) if file else importlib.import_module(module)
         function: Callable[..., Any] = getattr(loaded, name)
     except Exception as error:
-        raise InputError(
-            f"{reference}: cannot be imported ({type(error).__name__}: {error})."
-        ) from error
+        raise InputError(f"{reference}: cannot be imported ({one_line(error)}).") from error
     if not callable(function):
         raise InputError(f"{reference}: this is not a function.")
     return function

@@ -68,10 +68,9 @@ def findings(run: Run) -> None:
         audit_report(audit, finished=run.status == "done")
     else:
         st.markdown(
-            "An audit attacks the defense with no knowledge, with the classifier's "
-            "weights, and with the "
-            "defense itself. Then it checks whether those attacks were strong enough to believe. "
-            "The findings appear once the first images have met every attack."
+            "An audit attacks the defense with no knowledge, with the classifier's weights, and "
+            "with the defense itself. Then it checks whether those attacks were strong enough to "
+            "believe. The findings appear once the first images have met every attack."
         )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import filelock
 from PIL import Image
 
-from ..errors import InputError
+from ..errors import InputError, one_line
 from ..progress import Progress
 from ..storage.folders import cache_folder
 from .classes import IMAGENET
@@ -32,7 +32,7 @@ def download_set(source: str, progress: Progress) -> ImageSet:
             samples = _samples(name, root, source.endswith("-train"))
     except (RuntimeError, OSError, EOFError) as error:
         raise InputError(
-            f"{DOWNLOADS[name]} could not be downloaded to {root} ({str(error).splitlines()[0]}). "
+            f"{DOWNLOADS[name]} could not be downloaded to {root} ({one_line(error)}). "
             "Check the network, or give a folder or zip of the images."
         ) from error
     return ImageSet(source, samples, task=IMAGENET if name == "imagenette" else name)

@@ -17,7 +17,7 @@ from torch import Tensor
 from .. import hosting
 from ..device import device
 from ..digest import digest, generator
-from ..errors import InputError
+from ..errors import InputError, one_line
 from ..own_code import import_function, is_random
 from ..pixels import Shape, round_to_8_bits, with_gradient_of
 from ..specs import Parameter, parameter
@@ -69,7 +69,7 @@ class Plugin(DefenseSettings):
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
-            raise InputError(f"{self.spec} failed ({type(error).__name__}: {error}).") from error
+            raise InputError(f"{self.spec} failed ({one_line(error)}).") from error
         if not isinstance(result, Tensor) or result.shape != images.shape:
             found = list(result.shape) if isinstance(result, Tensor) else type(result).__name__
             raise InputError(f"{self.name} must return a {list(images.shape)} tensor, not {found}.")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from .. import __version__
-from ..errors import InputError
+from ..errors import InputError, one_line
 from ..progress import Progress
 from .measuring import Measurer, Row
 from .plan import Case
@@ -112,8 +112,7 @@ class Remote:
 
     @staticmethod
     def _lost(error: Exception) -> InputError:
-        cause = " ".join(str(error).split())[:300]
-        return InputError(f"The cluster could not finish ({type(error).__name__}: {cause}).")
+        return InputError(f"The cluster could not finish ({one_line(error)}).")
 
 
 # Both are made inside functions so that they travel as code, not as names in this package: the

@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from .. import hosting
-from ..errors import InputError
+from ..errors import InputError, one_line
 from ..own_code import import_function
 from ..pixels import PHOTO
 from .checkpoints import load_checkpoint
@@ -107,7 +107,7 @@ def _from_factory(reference: str, folder: Path) -> tuple[nn.Module, dict[str, An
     try:
         network = factory()
     except Exception as error:
-        raise InputError(f"{reference}: failed ({type(error).__name__}: {error}).") from error
+        raise InputError(f"{reference}: failed ({one_line(error)}).") from error
     if not isinstance(network, nn.Module):
         raise InputError(f"{reference}: returns {type(network).__name__}, not an nn.Module.")
     # Not isinstance: the factory may know this package under its other name.

@@ -13,7 +13,7 @@ from core.studies.checks import FAILED, INCONCLUSIVE, PASSED, ROLE_TITLES, WITHI
 
 from . import palette
 from .charts import Figure, Trace, error_bars, figure, line, show_figure
-from .text import banner, plain
+from .text import banner, mark, plain
 
 _MARKS = {PASSED: "✓ Passed", FAILED: "✗ Failed", INCONCLUSIVE: "? Inconclusive"}
 
@@ -32,9 +32,8 @@ def audit_report(audit: Audit, finished: bool) -> None:
     )
     for pair in zip(audit.checks[::2], audit.checks[1::2], strict=True):
         for column, check in zip(st.columns(2, border=True), pair, strict=True):
-            mark = _MARKS[check.status]
             column.markdown(
-                f"**{mark}: {check.title}**  \n{plain(check.sentence)}  "
+                f"**{_MARKS[check.status]}: {check.title}**  \n{plain(check.sentence)}  "
                 f"\n:small[:gray[{plain(check.evidence)}]]"
             )
 
@@ -60,9 +59,9 @@ def headline(audit: Audit, finished: bool) -> tuple[str, str]:
     )
     return (
         f"Worst case{'' if finished else ' so far'}: {worst}",
-        f"That is the {score} of {model} behind {defense} on {count} images when "
-        "each meets its worst "
-        f"attack within the budget of {_attack(audit)}, white box; clean, it is {clean}. {caveat}",
+        f"That is the {score} of {model} behind {defense} on {count} images when each meets its "
+        f"worst attack within the budget of {_attack(audit)}, white box; clean, it is {clean}. "
+        f"{caveat}",
     )
 
 
@@ -118,9 +117,9 @@ def budget_curve(audit: Audit) -> Figure:
 
 
 def per_image(audit: Audit) -> pd.DataFrame:
-    def mark(share: float) -> str:
-        return "✓" if share == 1 else "✗" if share == 0 else f"{share:.0%}"
+    def cell(share: float) -> str:
+        return mark(share == 1) if share in (0, 1) else f"{share:.0%}"
 
     wanted = dict.fromkeys(("worst_case", *HEADLINES, *WITHIN_BUDGET))
     roles = [role for role in wanted if role in audit.per_image]
-    return audit.per_image[roles].map(mark).rename(columns=ROLE_TITLES)
+    return audit.per_image[roles].map(cell).rename(columns=ROLE_TITLES)

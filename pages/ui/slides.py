@@ -14,6 +14,7 @@ from core.pixels import is_photo_sized
 from core.teaching.story import Story
 
 from . import palette
+from .text import mark
 
 _WIPE_SCRIPT = """<script>window.moveWipe ??= ({ target }) =>
   target.closest(".wipe")?.style.setProperty("--at", `${target.value}%`);
@@ -158,6 +159,6 @@ def _answer(title: str, scene: Scene, name: str, sure: bool = True) -> str:
     return (
         '<div class="answer" '
         f'style="--colour:{palette.CLEAN if "clean" in name else palette.ATTACKED}">'
-        f"<small>{title}</small><b>{'✓' if is_right else '✗'} "
+        f"<small>{title}</small><b>{mark(is_right)} "
         f"{escape(scene.classifier.classes.name(view.prediction))}</b>{confidence}</div>"
     )

@@ -20,6 +20,14 @@ def plain(text: str) -> str:
     return re.sub(r"(?<=\\[:@])(?=\S)|(?<=www)(?=\\\.)", "\u2060", escaped)
 
 
+def mark(is_right: bool) -> str:
+    return "✓" if is_right else "✗"
+
+
+def judged(is_right: bool) -> str:
+    return "right" if is_right else "wrong"
+
+
 def banner(headline: str, sentence: str, colour: str) -> None:
     st.html(
         f'<p class="verdict" role="status" style="--colour:{colour}">'

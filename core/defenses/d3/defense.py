@@ -129,9 +129,8 @@ class D3Stage(Stage):
         require_memory(int(1.15 * distinct + 2) * level_bytes, "This D3 dictionary")
         if (limits := hosting.limits()) and distinct * level_bytes > limits.dictionary_mb * 10**6:
             raise RefusedError(
-                f"These dictionaries take {distinct * level_bytes / 10**6:,.0f} MB, and "
-                "this shared "
-                f"server allows {limits.dictionary_mb:,}. Choose a smaller κ, η or P."
+                f"These dictionaries take {distinct * level_bytes / 10**6:,.0f} MB, and this "
+                f"shared server allows {limits.dictionary_mb:,}. Choose a smaller κ, η or P."
             )
         learner = Learner(settings.recipe, sources)
         self.levels = learner.levels(distinct) * (settings.sparsity // distinct)

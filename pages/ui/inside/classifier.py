@@ -15,6 +15,7 @@ from .. import palette
 from ..charts import Figure, as_text, figure, line, show_chart
 from ..controls import LINKED
 from ..playground.panels import captioned, show_image
+from ..text import mark
 from ..waiting import computed
 
 
@@ -33,9 +34,9 @@ def attention_maps(scene: Scene) -> None:
         lambda _: [attention(scene.classifier, view.image) for view in views.values()],
     )
     for column, (title, view), weights in zip(st.columns(4), views.items(), maps, strict=True):
-        mark = "✓" if view.prediction == scene.label else "✗"
+        sign = mark(view.prediction == scene.label)
         with column:
-            answer = f"{mark} {scene.classifier.classes.name(view.prediction)}"
+            answer = f"{sign} {scene.classifier.classes.name(view.prediction)}"
             captioned(spotlight(view.image, weights), title, answer, alt=f"Evidence in: {title}")
             show_image(view.image, title)
 

@@ -14,6 +14,7 @@ from ..charts import figure, line, mark_x, show_chart
 from ..controls import LINKED
 from ..playground.image_curves import spread_stops
 from ..playground.panels import captioned
+from ..text import judged, mark
 from ..waiting import computed
 
 
@@ -43,12 +44,12 @@ def build_up(scene: Scene) -> None:
         lambda _: classify(scene.classifier, so_far[None]),
     )
     answer = scene.classifier.classes.name(view.prediction)
-    mark = "✓ right" if view.prediction == scene.label else "✗ wrong"
+    is_right = view.prediction == scene.label
     newest, missing = parts.first(count) - parts.first(count - 1), clean - so_far
     gain = amplification(newest)
     pictures = (
         (amplified(newest, gain), f"Component {count}", f"Amplified {gain}× around grey"),
-        (so_far, f"The first {count}", f"Taken for {answer}: {mark}"),
+        (so_far, f"The first {count}", f"Taken for {answer}: {mark(is_right)} {judged(is_right)}"),
         (
             amplified(missing, 1),
             "Still missing",

@@ -91,10 +91,9 @@ def diversity(scene: Scene) -> None:
     least = math.degrees(math.asin(settings.diversity))
     st.markdown(
         f"Atom diversity (ε) of {settings.diversity:g} keeps any two atoms at least "
-        f"**{least:.0f}°** "
-        "apart. When atoms are close, a small change tips a patch from one to another; when they "
-        "are far apart, it takes a larger one. Move the slider in the sidebar to see the "
-        "gap change."
+        f"**{least:.0f}°** apart. When atoms are close, a small change tips a patch from one to "
+        "another; when they are far apart, it takes a larger one. Move the slider in the sidebar "
+        "to see the gap change."
     )
     traces = [
         {

@@ -53,9 +53,8 @@ def one_patch(scene: Scene) -> None:
         banner(*story, palette.ATTACKED if shown >= parts_at else palette.NEUTRAL)
         st.caption(
             "Each level takes the atom that best fits what is left, and subtracts it. The middle "
-            "two pictures have their contrast stretched. "
-            f"{(agreed == levels).float().mean():.0%} of "
-            "this image’s patches never part."
+            f"two pictures have their contrast stretched. {(agreed == levels).float().mean():.0%} "
+            "of this image’s patches never part."
             + " The randomised defense chooses at random; these are the best atoms."
             * scene.is_random
         )

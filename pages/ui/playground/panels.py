@@ -13,7 +13,7 @@ from core.evaluation.scene import VIEW_TITLES, Scene
 from core.evaluation.trial import View
 
 from .. import palette
-from ..text import plain
+from ..text import judged, mark, plain
 
 
 def show_image(image: Tensor, alt: str) -> None:
@@ -33,12 +33,12 @@ def captioned(image: Tensor, title: str, note: str = "", alt: str = "") -> None:
 def image_panel(scene: Scene, name: str, file: str = "", answers: int = 5) -> None:
     """One of a scene's views with the classifier's answers, and with `file`, its download."""
     title, view, classes = VIEW_TITLES[name], scene.view(name), scene.classifier.classes
-    mark = "✓ <i>right</i>" if scene.is_right(name) else "✗ <i>wrong</i>"
+    verdict = f"{mark(scene.is_right(name))} <i>{judged(scene.is_right(name))}</i>"
     colour = palette.CLEAN if "clean" in name else palette.ATTACKED
     with st.container(
         gap="xsmall", key=f"panel-{title.lower().replace(' ', '-').replace(',', '')}"
     ):
-        st.html(f'<div class="panel-title"><b>{title}</b><span>{mark}</span></div>')
+        st.html(f'<div class="panel-title"><b>{title}</b><span>{verdict}</span></div>')
         show_image(view.image, f"{title}: classified as {classes.name(view.prediction)}")
         st.html(_top_answers(view, classes, scene.label, colour, answers))
         if file:

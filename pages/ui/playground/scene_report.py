@@ -12,6 +12,7 @@ from core.evaluation.scene import VIEW_TITLES, Scene
 
 from ..charts import Figure
 from ..report import Report
+from ..text import judged
 from .closeups import noise_pictures
 from .verdict import verdict
 
@@ -23,8 +24,8 @@ def scene_report(
     result, classes, picture = verdict(scene), scene.classifier.classes, scene.picture
     images = {}
     for name, title in VIEW_TITLES.items():
-        view, mark = scene.view(name), "right" if scene.is_right(name) else "wrong"
-        answer = f"{classes.name(view.prediction)}, {float(view.probabilities.max()):.0%} ({mark})"
+        view, right = scene.view(name), judged(scene.is_right(name))
+        answer = f"{classes.name(view.prediction)}, {float(view.probabilities.max()):.0%} ({right})"
         images[f"{title}: {answer}"] = view.image
     images |= {f"{name}. {note}": image for name, note, image in noise_pictures(scene)}
     settings = {

@@ -154,10 +154,9 @@ def _proxies(run: Run, table: pd.DataFrame) -> None:
     if cases is None or (cases["defense_settings"] == "none").all():
         return
     st.caption(
-        "The proxies need no classifier. A correlation near 1 means that they rank these "
-        "settings as "
-        "accuracy does. D3 is matched on its patches, and other defenses on 16×16 tiles "
-        "of their output."
+        "The proxies need no classifier. A correlation near 1 means that they rank these settings "
+        "as accuracy does. D3 is matched on its patches, and other defenses on 16×16 tiles of "
+        "their output."
     )
     _grid(scatter.proxy_fits(cases))
 

@@ -4,13 +4,12 @@ import dataclasses
 import functools
 import ipaddress
 import os
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from .errors import InputError, RefusedError
+from .toml_files import check_keys, read_toml
 
 
 @dataclass(frozen=True)
@@ -63,27 +62,20 @@ def start_serving(address: str | None) -> None:
 def read_limits(file: str) -> Limits:
     if not file:
         return Limits()
-    defaults = dataclasses.asdict(Limits())
-    values = read_toml(Path(file))
-    for key, value in values.items():
-        if key not in defaults:
-            raise InputError(f"{file}: '{key}' is not a limit. They are {', '.join(defaults)}.")
-        if type(value) is not type(defaults[key]) or (key not in ("learn", "sets") and not value):
-            raise InputError(f"{file}: {key} must be a value such as {defaults[key]}.")
-    folder = Path(file).absolute().parent
-    values["sets"] = {
-        name: str(folder / str(path)) for name, path in values.get("sets", {}).items()
-    }
-    return Limits(**values)
-
-
-def read_toml(path: Path) -> dict[str, Any]:
+    values, folder = read_toml(Path(file)), Path(file).expanduser().absolute().parent
+    defaults = dataclasses.asdict(Limits()) | {"sets": {"Our photos": "photos/"}}
     try:
-        return tomllib.loads(path.expanduser().read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: cannot be opened ({error.strerror}).") from error
-    except ValueError as error:
-        raise InputError(f"{path}: this is not TOML in UTF-8 ({error}).") from error
+        check_keys(values, {key: (default,) for key, default in defaults.items()})
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    for key, value in values.items():
+        if value == [] or (type(value) is int and value < 1):
+            raise InputError(f"{file}: {key} must be a value such as {defaults[key]}, not {value}.")
+    sets = {name: str(folder / Path(p).expanduser()) for name, p in values.get("sets", {}).items()}
+    if missing := [path for path in sets.values() if not os.path.exists(path)]:
+        raise InputError(f"{file}: there is no set at {missing[0]!r}.")
+    values["sets"] = sets
+    return Limits(**values)
 
 
 def limits() -> Limits | None:

@@ -55,6 +55,10 @@ def test_every_lesson_fills_every_placeholder(model):
         (MINE.replace('start = "Low"', 'start = "Lo"').encode(), "must start at one"),
         (MINE.replace("$truth", "$truht").encode(), "$truht"),
         (MINE.replace("title", "titel").encode(), "titel"),
+        (MINE.replace("judge =", "#").encode(), "judge is missing"),
+        (MINE.replace("judge =", "photo = 99\njudge =").encode(), "1 to 20"),
+        (MINE.replace("judge =", 'at_least = "50%"\njudge =').encode(), "such as 0.5"),
+        (MINE.replace("## If right", "$truth\n## If right").encode(), "known only under"),
         (MINE.replace("## If wrong", "").encode(), "If wrong"),
         (MINE.replace('"Mine"', "“Mine”").encode(), "line"),
     ],
@@ -68,6 +72,13 @@ def test_a_teachers_lesson_is_added_or_its_mistake_named(content, problem, tmp_p
     else:
         assert list(found)[-1] == "mine"
         assert found["mine"].settings({"quality": "High"}) == ("pgd", "jpeg:quality=95", "grey", 1)
+
+
+def test_a_lesson_keeps_its_other_headings(tmp_path, monkeypatch):
+    text = MINE.replace("## If right", "## Background\nBlocks.\n## If Right")
+    (tmp_path / "mine.MD").write_text(text, "utf-8")
+    monkeypatch.setenv("DEFENSELAB_LESSONS", str(tmp_path))
+    assert lessons()[0]["mine"].text[""].endswith("## Background\nBlocks.")
 
 
 def test_help_defines_the_terms_in_a_label():

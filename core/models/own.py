@@ -11,17 +11,21 @@ from .. import hosting
 from ..errors import InputError, one_line
 from ..own_code import import_function
 from ..pixels import PHOTO
+from ..toml_files import Examples, check_keys, read_toml
 from .checkpoints import load_checkpoint
 from .classifier import Classifier
 from .wrapping import wrap_classifier
 
-_KEYS: dict[str, type | tuple[type, ...]] = {
-    **dict.fromkeys(("timm", "torchvision", "factory", "checkpoint", "interpolation"), str),
-    **dict.fromkeys(("mean", "std"), (list, int, float)),
-    "classes": (str, list, int),
-    "size": (int, list),
-    "channels": int,
-    "crop": (int, float),
+_KEYS: Examples = {
+    **dict.fromkeys(("timm", "torchvision"), ("resnet18",)),
+    "factory": ("nets.py:build",),
+    "checkpoint": ("best.pt",),
+    "classes": ("classes.txt", ["cat", 7], 10),
+    "size": (224, [224, 160]),
+    "channels": (3,),
+    **dict.fromkeys(("mean", "std"), (0.5, [0.5, 0.5, 0.5])),
+    "crop": (0.875,),
+    "interpolation": ("bicubic",),
 }
 _SOURCES = ("timm", "torchvision", "factory")
 _IMAGENET_PIXELS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225), "crop": 0.875}
@@ -40,9 +44,7 @@ def revision(name: str) -> tuple[int, ...]:
     if not (name.lower().endswith(".toml") and path.is_file()):
         return ()
     named = (
-        path.parent / str(value)
-        for value in hosting.read_toml(path).values()
-        if isinstance(value, str)
+        path.parent / str(value) for value in read_toml(path).values() if isinstance(value, str)
     )
     return tuple(each.stat().st_mtime_ns for each in (path, *named) if each.is_file())
 
@@ -58,7 +60,7 @@ def check_may_load(name: str) -> None:
 def load_own(name: str) -> Classifier:
     if name.lower().endswith(".toml"):
         path = Path(name).expanduser()
-        folder, values = path.parent, hosting.read_toml(path)
+        folder, values = path.parent, read_toml(path)
     else:
         folder, values = Path(), {"factory": name}
     try:
@@ -70,14 +72,14 @@ def load_own(name: str) -> Classifier:
 
 
 def _described(folder: Path, values: dict[str, Any]) -> Classifier:
-    for key, value in values.items():
-        if key not in _KEYS:
-            raise InputError(f"the key '{key}' is not understood. Keys: {', '.join(_KEYS)}.")
-        if not isinstance(value, _KEYS[key]):
-            raise InputError(f"{key} cannot be {value!r}. See docs/extending.md for examples.")
+    check_keys(values, _KEYS)
+    if not all(value.isprintable() for value in values.values() if isinstance(value, str)):
+        raise InputError("in TOML, a backslash starts an escape. Write paths with / instead.")
     if sum(key in values for key in _SOURCES) != 1:
         raise InputError("give exactly one of timm, torchvision and factory.")
     names = _class_names(values.get("classes"), folder)
+    if names == []:
+        raise InputError(f"classes = {values['classes']!r} names no class.")
     if "factory" in values:
         network, options = _from_factory(values["factory"], folder)
     elif "checkpoint" in values:

@@ -6,9 +6,9 @@ import re
 from ..storage.folders import ASSETS
 
 
-def sections(markdown: str) -> dict[str, str]:
-    """The text under each `##` heading. What comes before the first is under the empty one."""
-    parts = ["", *re.split(r"^## +(.+?)\s*$", markdown, flags=re.MULTILINE)]
+def sections(markdown: str, headings: str = ".+?") -> dict[str, str]:
+    """The text under each `##` heading that matches. What comes first is under the empty one."""
+    parts = ["", *re.split(rf"(?im)^## +({headings})\s*$", markdown)]
     return dict(zip(parts[::2], map(str.strip, parts[1::2]), strict=True))
 
 

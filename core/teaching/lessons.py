@@ -17,6 +17,7 @@ from ..errors import InputError
 from ..evaluation.scene import VIEW_TITLES, Scene
 from ..models.classifier import Classifier
 from ..storage.folders import ASSETS
+from ..toml_files import Examples, check_keys
 from ..workers import Obtain
 from .facts import FACTS
 from .glossary import sections
@@ -24,6 +25,19 @@ from .glossary import sections
 PICTURES = VIEW_TITLES | {
     "noise": "What was added",
     "surviving_noise": "Its effect after the defense",
+}
+
+_KEYS: Examples = {
+    "title": ("Is JPEG a defense?",),
+    **{"attack": ("pgd",), "defense": ("jpeg",), "threat": ("grey",)},
+    **{"photo": (14,), "photos": (6, "$count"), "show": (["attacked"],)},
+    **{"judge": ("defended_attacked",), "at_least": (0.5,)},
+    **{"question": ("Will it work?",), "answers": ({"right": "Yes", "wrong": "No"},)},
+    "controls": ({"quality": {}},),
+}
+_CONTROL_KEYS: Examples = {
+    **{"label": ("Quality",), "options": ({"Poor": "10", "Good": 90.0, "On": True},)},
+    **{"start": ("Good",), "help": ("Lower removes more.",), "carries_over": (True,)},
 }
 
 Choices = Mapping[str, str]
@@ -106,13 +120,13 @@ def lessons() -> tuple[dict[str, Lesson], list[str]]:
     if own := os.environ.get("DEFENSELAB_LESSONS"):
         folders.append(Path(own).expanduser())
         problems += [f"{own}: there is no such folder of lessons."] * (not folders[-1].is_dir())
-    paths = [path for folder in folders for path in folder.glob("[!.]*.md")]
+    paths = [path for folder in folders for path in folder.glob("[!.]*.[mM][dD]")]
     for path in sorted(paths, key=lambda path: _natural(path.name)):
         try:
             lesson = _read(path)
             found[lesson.slug] = lesson
-        except (InputError, OSError, ValueError, TypeError, AttributeError) as error:
-            problems.append(f"{path.name}: {str(error).rpartition('__init__() ')[2]}")
+        except (OSError, ValueError) as error:
+            problems.append(f"{path.name}: {error}")
     return found, problems
 
 
@@ -126,10 +140,14 @@ def _read(path: Path) -> Lesson:
     if len(parts) != 3:
         raise InputError("it must start with its settings between two lines of +++.")
     header: dict[str, Any] = tomllib.loads(parts[1])
+    check_keys(header, _KEYS, required=("title", "show", "judge"))
+    for control in header.get("controls", {}).values():
+        check_keys(control, _CONTROL_KEYS, required=("label", "options", "start"))
     header["controls"] = {
         name: Control(**each) for name, each in header.get("controls", {}).items()
     }
-    text = {heading.lower(): body for heading, body in sections(parts[2]).items()}
+    text = sections(parts[2], "if right|if wrong")
+    text = {heading.lower(): body for heading, body in text.items()}
     lesson = Lesson(re.sub(r"^\d+\W", "", path.stem), text, **header)
     _check(lesson)
     return lesson
@@ -143,9 +161,11 @@ def _check(lesson: Lesson) -> None:
     used = {name for text in lesson.text.values() for name in Template(text).get_identifiers()}
     if unknown := used - FACTS:
         raise InputError(f"${min(unknown)} is not a placeholder. Write $$ for a dollar sign.")
+    if early := Template(lesson.text[""]).get_identifiers():
+        raise InputError(f"${early[0]} is known only under '## If right' and '## If wrong'.")
     if set(lesson.answers) != ({"right", "wrong"} if lesson.question else set()):
         raise InputError("a question goes with answers.right and answers.wrong.")
-    if not (isinstance(lesson.photo, int) and 0 <= lesson.at_least <= 1):
+    if not (1 <= lesson.photo <= 20 and 0 <= lesson.at_least <= 1):
         raise InputError("photo is a number from 1 to 20, and at_least a share from 0 to 1.")
     for name, control in lesson.controls.items():
         if control.start not in control.options or len(control.options) < 2:

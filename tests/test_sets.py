@@ -77,6 +77,11 @@ def test_every_class_can_be_named(index):
 
 def test_classes_named_by_numbers_are_not_positions():
     assert Classes(("10", "20", "1")).index("1") == 2
+    grades = Classes(("1", "02", "other"))
+    assert [grades.index(label) for label in ("1", "02", "2", "other")] == [0, 1, 1, 2]
+    with pytest.raises(core.InputError, match="Use a name"):
+        grades.index("0")
+    assert Classes(("0", "1", "blank")).index("2") == 2
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ class Classes:
         """The class that an index, a WordNet id or a name stands for."""
         text = _plain(label)
         if re.fullmatch(r"-?\d{1,9}([.,]0+)?", label.strip()):
-            matches = self._numbered(int(re.split("[.,]", label)[0]))
+            matches = self._by_number.get(int(re.split("[.,]", label)[0]), set())
         else:
             with_id = re.match(r"(n\d{8}) ", text)
             matches = self._by_name.get(with_id[1] if with_id else text, set())
@@ -57,17 +57,24 @@ class Classes:
             options = " or ".join(f"{i} ({self.descriptions[i]})" for i in sorted(matches))
             raise InputError(f"the label '{label}' is ambiguous: write {options}.")
         if not matches:
+            by_index = all(self._by_number.get(index) == {index} for index in range(len(self)))
+            others = f"an index from 0 to {len(self) - 1}, a WordNet id, or " * by_index
             raise InputError(
-                f"the label '{label}' is not a class of this model. Use an index from 0 to "
-                f"{len(self) - 1}, a WordNet id, or a name such as '{self.name(0)}'."
+                f"the label '{label}' is not a class of this model. "
+                f"Use {others}a name such as '{self.name(0)}'."
             )
         return next(iter(matches))
 
-    def _numbered(self, number: int) -> set[int]:
-        # Classes that are themselves named by numbers must not be mistaken for positions.
-        if all(name.isdecimal() for name in self.descriptions):
-            return self._by_name.get(str(number), set())
-        return {number} if 0 <= number < len(self) else set()
+    @lazy
+    def _by_number(self) -> dict[int, set[int]]:
+        """A number is a position, unless that would mistake a class that is named by one."""
+        named: dict[int, set[int]] = defaultdict(set)
+        for index, name in enumerate(self.descriptions):
+            if name.isdecimal():
+                named[int(name)].add(index)
+        if any(indices != {number} for number, indices in named.items()):
+            return named
+        return {index: {index} for index in range(len(self))}
 
 
 def numbered_classes(count: int) -> Classes:

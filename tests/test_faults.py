@@ -201,3 +201,19 @@ assert peak() - before < 50_000
 """
     output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
     assert all(text in output for text in ("120 megapixels", "200 MB", "ordinary zip"))
+
+
+def test_leaving_while_a_job_is_at_work_ends_cleanly():
+    script = """
+import threading, torch
+from core.studies.jobs import jobs
+began = threading.Event()
+def work(progress):
+    while True:
+        progress(0, "Multiplying")
+        began.set()
+        torch.rand(400, 400) @ torch.rand(400, 400)
+jobs.start("job", "Endless", work)
+began.wait()
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT, timeout=120).returncode == 0

@@ -1,5 +1,6 @@
 """Background work, one job at a time. Jobs belong to the process, so they outlive a page."""
 
+import atexit
 import math
 import threading
 import time
@@ -86,6 +87,13 @@ class Jobs:
     def are_busy(self) -> bool:
         return self._turn.locked()
 
+    def stop(self) -> None:
+        """Torch aborts the process if one of its threads is still at work when Python exits."""
+        for job in self.all.copy().values():
+            job.cancel()
+        if self._turn.acquire(timeout=30):
+            self._turn.release()
+
     def _work(self, key: Hashable, job: Job, keep: bool) -> None:
         try:
             with self._turn:
@@ -104,3 +112,4 @@ class Jobs:
 
 
 jobs = Jobs()
+atexit.register(jobs.stop)

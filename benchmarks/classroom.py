@@ -7,12 +7,9 @@ import os
 import statistics
 import sys
 import tempfile
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-import psutil
 
 from core.attacks import parse_attack
 from core.data.images import to_png
@@ -24,7 +21,7 @@ from core.progress import silent
 from tests.dashboard import browser, picture, server, settle, slider
 from tests.visitor import Visitor
 
-from .timing import photos, timed
+from .timing import MemoryWatch, photos, timed
 
 WITHOUT_BROWSER, FURTHER = 18, 500
 COUNTING = """
@@ -87,14 +84,9 @@ def run(data):
         with (
             server([sys.executable, "-c", COUNTING], env=environment) as (address, process),
             ThreadPoolExecutor(WITHOUT_BROWSER) as pool,
+            MemoryWatch(process) as watch,
         ):
-            memory, stop = [], threading.Event()
-
-            def watch():
-                while not stop.wait(0.2):
-                    memory.append(psutil.Process(process.pid).memory_info().rss / 2**30)
-
-            threading.Thread(target=watch, daemon=True).start()
+            memory = watch.gigabytes
             sweep = context.new_page()
             sweep.goto(f"{address}/tradeoffs?limit=8&defenses=tucker&attacks=pgd")
             sweep.get_by_role("button", name="Cancel").wait_for()
@@ -128,14 +120,13 @@ def run(data):
             list(pool.map(Visitor.run, visitors))
             ranks, settled = range(30, 31 + FURTHER // WITHOUT_BROWSER), len(memory)
             seconds = [s for each in pool.map(rank_moves, visitors, [ranks] * 99) for s in each]
-            stop.set()
+            further = memory[settled:]
             for index, visitor in enumerate(visitors[:6]):
                 seen.append((visitor.picture(3), gallery[index], f"cp:rank={ranks[-1]}", index % 3))
             sweep.get_by_role("button", name="Cancel").wait_for(state="detached")
             sweep.get_by_text("on 8 images").first.wait_for()
 
         learned = Path(home, "learned").read_text().splitlines()
-    further = memory[settled:]
     early, late = max(further[: len(further) // 4]), max(further[-len(further) // 4 :])
     same = sum(content == alone(*settings) for content, *settings in seen)
     print(f"  {len(seconds)} further moves, all at once: {statistics.median(seconds):.1f} s each")

@@ -6,18 +6,32 @@ import tempfile
 from pathlib import Path
 
 import core
+from core.storage import cache
 
-from .timing import photos, report, resized, timed
+from .timing import photos, resized, timed
+
+SWEEP = {"attacks": ["none", "pgd"], "defenses": ["none", "d3", "cp", "tucker"], "limit": 8}
 
 
 def python(*words):
-    subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True)
+    """The seconds that a new process takes."""
+    command = [sys.executable, *map(str, words)]
+    return timed(lambda: subprocess.run(command, check=True, capture_output=True))[0]
+
+
+def compare(what, in_python, *words):
+    seconds = []
+    for work in (lambda: timed(in_python)[0], lambda: python("-m", "core.cli", *words)):
+        for path, _ in cache.entries("attacks", "rows"):
+            path.unlink()
+        seconds.append(work())
+    print(f"  {what}: {seconds[0]:.3g} s in Python; {seconds[1]:.1f} s as a command", flush=True)
 
 
 def run(data):
-    print(f"  defenselab --help: {timed(python, '-m', 'core.cli', '--help')[0]:.2f} s")
-    imports = timed(python, "-c", "import torch")[0]
-    print(f"  for comparison, importing torch: {imports:.1f} s")
+    print(f"  defenselab --help: {python('-m', 'core.cli', '--help'):.2f} s")
+    print(f"  importing torch: {python('-c', 'import torch'):.1f} s", end="; ")
+    print(f"and timm: {python('-c', 'import timm'):.1f} s")
     images, _ = photos(data, 4)
     with tempfile.TemporaryDirectory() as folder:
         source, result = Path(folder, "in.png"), Path(folder, "out.png")
@@ -29,10 +43,13 @@ def run(data):
                 core.save_image(defend(core.load_image(source, keep_size=True)), result)
 
             words = ("defend", source, result, "--defense", spec, "--keep-size")
-            seconds = timed(python, "-m", "core.cli", *words)[0]
-            report(
-                f"{spec}, file to file at {side}², in Python",
-                timed(in_python)[0],
-                "the command",
-                seconds,
-            )
+            compare(f"{spec}, file to file at {side}²", in_python, *words)
+    words = (
+        "--attack",
+        *SWEEP["attacks"],
+        "--defense",
+        *SWEEP["defenses"],
+        "--limit",
+        SWEEP["limit"],
+    )
+    compare("evaluate", lambda: core.evaluate(data, **SWEEP), "evaluate", "--data", data, *words)

@@ -39,21 +39,27 @@ STOPS = (
 )
 
 
-def move(page, key, share, pause=0.5):
-    """Click a slider at `share` of its length. Returns the seconds to the new picture."""
+def painted(page, action, pause=0.5):
+    """The seconds from `action` to the new picture."""
     old = picture(page, "attacked-defended").evaluate("image => image.src")
+    start = time.perf_counter()
+    action()
+    page.wait_for_function(_PAINTED, arg=old)
+    seconds = time.perf_counter() - start
+    page.wait_for_timeout(200)  # The rest of the page follows in a run of its own.
+    settle(page, start_ms=100)
+    page.wait_for_timeout(1000 * pause)
+    return seconds
+
+
+def move(page, key, share, pause=0.5):
+    """Click a slider at `share` of its length."""
     track = page.locator(f'.st-key-{key.replace(".", "-")} [role="group"]').bounding_box()
     page.mouse.move(
         track["x"] + 6 + share * (track["width"] - 12), track["y"] + track["height"] / 2
     )
     page.mouse.down()
-    start = time.perf_counter()
-    page.mouse.up()
-    page.wait_for_function(_PAINTED, arg=old)
-    seconds = time.perf_counter() - start
-    settle(page, start_ms=100)
-    page.wait_for_timeout(1000 * pause)
-    return seconds
+    return painted(page, page.mouse.up, pause)
 
 
 def moves(page, key, shares, pause=0.5):

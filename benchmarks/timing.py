@@ -1,8 +1,10 @@
 """What the benchmarks share."""
 
 import statistics
+import threading
 import time
 
+import psutil
 import torch
 
 from core.attacks import parse_attack
@@ -54,6 +56,28 @@ def race(contenders, inputs, rounds=2):
             times, results[name] = zip(*(timed(function, each) for each in inputs), strict=True)
             seconds[name] = min(seconds.get(name, float("inf")), statistics.median(times))
     return seconds, results
+
+
+class MemoryWatch:
+    """Samples a process's memory, for as long as its `with` block lasts."""
+
+    def __init__(self, process):
+        self.gigabytes, self._process, self._stop = (
+            [],
+            psutil.Process(process.pid),
+            threading.Event(),
+        )
+
+    def _watch(self):
+        while not self._stop.wait(0.1):
+            self.gigabytes.append(self._process.memory_info().rss / 2**30)
+
+    def __enter__(self):
+        threading.Thread(target=self._watch, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
 
 
 def report(what, ours, peer, theirs, condition=""):

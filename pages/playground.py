@@ -8,6 +8,7 @@ import streamlit as st
 from core.evaluation.scene import VIEW_TITLES, Scene
 from core.evaluation.trial import Trial
 from pages.ui import palette, router
+from pages.ui.changes import request_change, threat_change
 from pages.ui.playground.choices import choose_scene
 from pages.ui.playground.closeups import closeups
 from pages.ui.playground.head_start import begin_page, on_slide, with_head_start
@@ -62,16 +63,17 @@ def outcome(scene: Scene) -> None:
         if scene.threat == "white":
             st.button(
                 "Hide the defense again",
-                on_click=st.session_state.update,
-                kwargs={"threat": st.session_state.get("threat_before", "grey")},
+                on_click=request_change,
+                args=(threat_change(st.session_state.get("threat_before", "grey")),),
             )
         elif scene.attack.uses_victim and scene.defense_spec != "none":
+            st.session_state["threat_before"] = scene.threat
             st.button(
                 "Let the attacker adapt",
                 type="primary",
                 help="Not yet measured here: an attacker who knows the defense (white box).",
-                on_click=st.session_state.update,
-                kwargs={"threat": "white", "threat_before": scene.threat},
+                on_click=request_change,
+                args=(threat_change("white"),),
             )
 
 

@@ -70,6 +70,23 @@ def test_a_moved_sliders_pictures_are_sent_before_the_controls(address):
     assert visitor.all("slider")
 
 
+def test_a_button_and_a_slider_at_once_leave_controls_link_and_result_agreeing(context, address):
+    page = context.new_page()
+    page.goto(f"{address}?defense=bit_depth&attack=fgsm")
+    expect(page.locator(".js-plotly-plot")).to_have_count(3)
+    page.wait_for_timeout(1200)
+    slider(page, "Bits per channel").focus()
+    page.get_by_role("button", name="Let the attacker adapt").dispatch_event("click")
+    page.keyboard.press("ArrowRight")
+    page.wait_for_timeout(1000)
+    settle(page)
+    is_white = "runs it at every step" in page.locator(".verdict").inner_text()
+    box = page.get_by_role("combobox", name="What the attacker knows")
+    expect(box).to_have_value("White box" if is_white else "Grey box", timeout=5000)
+    assert ("threat=White" in page.url) == is_white
+    page.close()
+
+
 def test_upload_attack_slide_and_download(context, address, tmp_path):
     photo = tmp_path / "Пёс_*1*.JPG"
     photo.write_bytes(gallery().samples[0].read())

@@ -1,6 +1,7 @@
 """Moving many controls at once, as a preset or a saved run does."""
 
 import contextlib
+import time
 from collections.abc import Callable, Sequence
 
 import streamlit as st
@@ -17,6 +18,9 @@ from core.defenses.none import NoDefense
 from core.specs import Settings
 
 from .controls import BUDGET_NAMES, linked_model
+from .resending import resend
+
+_ROUND_TRIP_SECONDS = 1
 
 Change = dict[str, tuple[object, str]]
 """For each control's key, its value and how the URL spells it."""
@@ -33,13 +37,30 @@ def apply_change() -> None:
     A control that is new on a run takes its value from the URL as the run found it, and does not
     write to it. So the change goes into both, and the run starts again.
     """
+    if may_have_crossed():
+        _send_again(st.session_state["_sent"][1])
     pending = st.session_state.get("_changes")
+    if pending:
+        _send_again(set(pending[0]))
     for key, (value, text) in (pending.pop() if pending else {}).items():
         st.session_state[key] = value
         with contextlib.suppress(StreamlitAPIException):  # A control on screen writes its own.
             st.query_params[key] = text
     if pending:
         st.rerun()
+
+
+def may_have_crossed() -> bool:
+    """Whether the browser may have spoken before it heard of the last change."""
+    sent = st.session_state.get("_sent")
+    return sent is not None and time.monotonic() - sent[0] < _ROUND_TRIP_SECONDS
+
+
+def _send_again(keys: set[str]) -> None:
+    """Otherwise the browser would show its values, and the server compute with others."""
+    keys = keys | set(st.query_params)
+    st.session_state["_sent"] = (time.monotonic(), keys)
+    resend(keys)
 
 
 def _values(prefix: str, settings: Settings, keys: Sequence[str]) -> Change:

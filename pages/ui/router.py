@@ -12,6 +12,7 @@ from streamlit.errors import StreamlitAPIException
 from core import hosting
 from core.storage.folders import ASSETS
 
+from .resending import resend
 from .text import errors_shown
 from .visitor import is_admitted, remember_browser
 
@@ -69,8 +70,5 @@ def _keep_settings_in_url(page_title: str) -> None:
         st.query_params
     )
     if st.session_state.get("_page", page_title) != page_title:
-        # Setting a control, even to its own value, writes it to the URL again.
-        st.session_state.update(
-            {key: st.session_state[key] for key in linked if key in st.session_state}
-        )
+        resend(linked)
     st.session_state["_page"] = page_title

@@ -12,6 +12,7 @@ import streamlit as st
 from core.evaluation.scene import Scene
 from core.workers import workers
 
+from ..changes import may_have_crossed
 from ..controls import as_sliders_stand
 from ..waiting import let_browser_paint
 from .choices import check_allowed
@@ -25,7 +26,7 @@ def begin_page() -> None:
 
 
 def on_slide() -> None:
-    if st.session_state[_KEY] != _DRAWING:
+    if st.session_state[_KEY] != _DRAWING and not may_have_crossed():
         st.session_state[_KEY] = _MOVED
         st.rerun(_KEY)
 

@@ -72,7 +72,14 @@ def test_only_a_shared_server_answers_to_other_host_names():
 
 @pytest.mark.parametrize(
     ("limits", "message"),
-    [("imagse = 3", "not a limit"), ('images = "3"', "such as 50"), ("seeds = 0", "such as")],
+    [
+        ("imagse = 3", "not understood"),
+        ('images = "3"', "such as 50"),
+        ("seeds = 0", "such as"),
+        ("images = -5", "such as 50"),
+        ('[sets]\na = "."\nlearn = false', "sets must be"),
+        ('sets.a = "nowhere"', "no set at"),
+    ],
 )
 def test_a_mistake_in_the_limits_stops_the_server(limits, message, shared):
     with pytest.raises(core.InputError, match=message):
@@ -184,3 +191,15 @@ def test_nothing_is_shown_before_a_sign_in_that_the_host_has_set_up(monkeypatch)
     monkeypatch.setattr("streamlit.user_info.get_secrets_auth_section", lambda: {"client_id": "x"})
     app = visit("papers")
     assert ([each.label for each in app.button], len(app.selectbox)) == (["Sign in"], 0)
+
+
+def test_runs_follow_the_person_who_has_signed_in_and_not_the_browser(shared, monkeypatch):
+    shared()
+    monkeypatch.setattr("pages.ui.visitor._token", lambda: "0" * 32)
+    stores = []
+    for person in ("first", "second", "first"):
+        monkeypatch.setattr("streamlit.user", {"is_logged_in": True, "iss": "x", "sub": person})
+        app = visit("papers")
+        assert app.button("sign-out").label == "Sign out"
+        stores.append(app.session_state["_store"])
+    assert stores[0] is stores[2] is not stores[1]

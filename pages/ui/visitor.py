@@ -10,15 +10,22 @@ from core.storage.memory import Recent
 from core.storage.runs import PrivateRunStore, RunStore
 
 _COOKIE = "defenselab_visitor"
+# Signing in always ends on the first page, so the browser keeps the link that it came by.
+_KEEP_LINK = "sessionStorage.link = location.href"
+_RETURN_TO_LINK = """const link = sessionStorage.link;
+delete sessionStorage.link;
+if (link && link !== location.href) location.replace(link)"""
 _stores = Recent[RunStore](limit=200)
 
 
 def run_store() -> RunStore:
-    """The user's own runs or, on a shared server, those of this browser alone."""
+    """The user's own runs or, on a shared server, those of this person or browser alone."""
     if not hosting.limits():
         return RunStore()
     if "_store" not in st.session_state:
-        st.session_state["_store"] = _stores.get(_token(), PrivateRunStore)
+        is_known = st.user.get("is_logged_in") and st.user.get("sub")
+        owner = (st.user.get("iss"), st.user["sub"]) if is_known else _token()
+        st.session_state["_store"] = _stores.get(owner, PrivateRunStore)
     store: RunStore = st.session_state["_store"]
     return store
 
@@ -29,18 +36,25 @@ def _token() -> str:
     return str(st.session_state.setdefault("_token", token))
 
 
+def _run_in_browser(name: str, script: str) -> None:
+    with st.container(key=f"unseen-{name}"):
+        st.html(f"<script>{{ {script} }}</script>", unsafe_allow_javascript=True)
+
+
 def remember_browser() -> None:
     """A cookie lets a visitor reload without losing their runs. A link would pass them on."""
-    cookie = f"{_COOKIE}={_token()}; path=/; SameSite=Strict"
-    with st.container(key="unseen"):
-        st.html(f"<script>document.cookie = '{cookie}'</script>", unsafe_allow_javascript=True)
+    _run_in_browser("cookie", f"document.cookie = '{_COOKIE}={_token()}; path=/; SameSite=Strict'")
 
 
 def is_admitted() -> bool:
     """If the host has set up Streamlit's sign-in, nothing is shown before it."""
-    # Streamlit says whether a user is logged in only once sign-in is set up.
-    if st.user.get("is_logged_in", True):
+    if "is_logged_in" not in st.user:  # Streamlit says so only once sign-in is set up.
         return True
+    if st.user["is_logged_in"]:
+        _run_in_browser("return", _RETURN_TO_LINK)
+        st.button("Sign out", type="tertiary", key="sign-out", on_click=st.logout)
+        return True
+    _run_in_browser("link", _KEEP_LINK)
     st.markdown("This DefenseLab asks you to sign in.")
     st.button("Sign in", type="primary", on_click=st.login)
     return False

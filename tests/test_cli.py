@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 import sys
 
@@ -80,3 +81,19 @@ def test_an_ambiguous_threshold_is_refused(capsys):
 def test_imports_stay_light(code, unwanted):
     check = f"import sys; {code}; sys.exit({unwanted!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], cwd=ROOT, check=False).returncode == 0
+
+
+def test_an_option_before_the_command_is_explained(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["--model", "toy", "evaluate", "--limit", "2"])
+    assert "put the command first" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("store")
+def test_a_search_suggests_the_white_box_on_its_own_model_and_images(folder, capsys):
+    words = ["--model", "toy", "--data", str(folder), "--seed", "3", "--attack", "fgsm:linf=16/255"]
+    assert main(["search", *words, "--defense", "bit_depth", "--give-up", "100"]) == 0
+    suggested = shlex.split(capsys.readouterr().out.rpartition("Run defenselab ")[2])
+    assert set(words) <= set(suggested)
+    assert main(suggested) == 0
+    assert "white" in capsys.readouterr().out

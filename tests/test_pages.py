@@ -26,7 +26,7 @@ from pages.ui.tradeoffs import figures, scatter
 
 from .dashboard import ROOT
 from .test_training import bars
-from .toys import photo_crops, write_set
+from .toys import SHAPE, photo_crops, write_set
 
 MODEL = "resnet18.a1_in1k"
 QUICK = {
@@ -257,6 +257,16 @@ def test_every_kind_of_figure_exports_and_heat_maps_share_a_scale():
     assert {(each["data"][0]["zmin"], each["data"][0]["zmax"]) for each in maps} == {(0, 1)}
     for chart in (*maps, *curves, scatter.pareto(cases), *scatter.proxy_fits(cases).values()):
         assert MODEL.encode() in print_figure(chart, "svg")
+
+
+def test_a_defense_has_one_dash_in_every_colour(model, folder):
+    defenses = [f"{name}:rank={rank}" for name in ("cp", "tucker") for rank in (2, 4)]
+    table = core.summarize(core.evaluate(folder, model, ["none", "fgsm"], defenses, limit=2))
+    for seed in range(5):
+        shuffled = table.assign(run="").sample(frac=1, random_state=seed)
+        (chart,) = figures.curve_charts(shuffled, ["Accuracy"], SHAPE).values()
+        dashes = {(each["name"].split()[0], each["line"]["dash"]) for each in chart["data"]}
+        assert dashes == {("cp", "solid"), ("tucker", "dash")}
 
 
 @pytest.mark.parametrize(

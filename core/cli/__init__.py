@@ -17,6 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if is_dashboard:
         options, options_for_streamlit = dashboard_parser().parse_known_args(arguments)
         options.command, options.flags = "dashboard", options_for_streamlit
+        if options.flags and not options.flags[0].startswith("-"):
+            build_parser().error(f"put the command first, as in: defenselab {options.flags[0]} ...")
     else:
         options = build_parser().parse_args(arguments)
     add_to_start_up_list("DEFENSELAB_PLUGINS", vars(options).pop("plugin", None))

@@ -2,8 +2,11 @@
 
 import argparse
 
+from .. import hosting
+from ..studies.command import command
+from ..studies.running import plan_as_json
 from ..studies.search import plan_search
-from ..studies.search_findings import search_findings
+from ..studies.search_findings import search_findings, white_box_plan
 from .session import carry_out, plan_options
 
 
@@ -19,5 +22,7 @@ def run(options: argparse.Namespace) -> int:
     result = carry_out(options, "search", plan, settings)[1]
     print(*search_findings(result, settings["give_up"]), sep="\n")
     if plan.threats != ("white",) and result["winner"] != "none":
-        print(f"Not yet measured: the white box. Run defenselab audit --defense {result['winner']}")
+        plugins = [f"--plugin={each}" for each in hosting.named_at_start("DEFENSELAB_PLUGINS")]
+        white = plan_as_json(white_box_plan(plan, result))
+        print(f"Not yet measured: the white box. Run {command('sweep', white, {}, *plugins)}")
     return 0

@@ -44,7 +44,7 @@ def store_upload(files: Sequence[tuple[str, bytes]]) -> str:
         raise InputError(f"{zips[0]}: this is not a whole zip file.")
     key = digest(*(part for file in sorted(files) for part in file))
     if hosting.limits():
-        check_file_size("The upload", len(content))
+        check_file_size("The upload, taken as one zip", len(content))
         _in_memory.get(f"{_PRIVATE}{key}", lambda: content)
         return f"{_PRIVATE}{key}"
     write_whole(_folder() / f"{key}.zip", content)
@@ -57,6 +57,11 @@ def _zipped(names: Sequence[str], contents: Sequence[bytes]) -> bytes:
         for name, content in zip(names, contents, strict=True):
             archive.writestr("labels.csv" if name.lower().endswith(".csv") else name, content)
     return file.getvalue()
+
+
+def shown_source(source: str) -> str:
+    """What to call a set in a command. Nobody else can open an upload that is in memory."""
+    return "YOUR_IMAGES" if source.startswith(_PRIVATE) else source
 
 
 def private_upload(source: str) -> ImageSet | None:

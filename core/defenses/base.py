@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, overload
 
 import torch
 from torch import Tensor, nn
@@ -162,6 +162,14 @@ class Defense(nn.Module):
         batch = images.as_subclass(Tensor).to(device(), torch.float32)
         with torch.autocast(batch.device.type, enabled=False):
             return self.reconstruct(batch, draw).images.to(images)
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __call__(self, images: Tensor, *, draw: Hashable | None = None) -> Tensor: ...
+        @overload
+        def __call__(self, *arguments: Any, **options: Any) -> Any: ...
+        def __call__(self, *arguments: Any, **options: Any) -> Any: ...
 
     def reconstruct(
         self,

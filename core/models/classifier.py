@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -78,6 +78,9 @@ class Classifier(nn.Module):
             ruled_out[list(self.among)] = False
             logits = logits.masked_fill(ruled_out, _RULED_OUT)
         return logits.to(images.device)
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
     def answer(self, images: Tensor) -> Tensor:
         """`forward` for DefenseLab's own loops, in which the weights do not change."""

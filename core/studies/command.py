@@ -1,24 +1,29 @@
-"""The command line that repeats a saved run."""
+"""The command line for a plan, such as that of a saved run."""
 
 import dataclasses
 import shlex
 
+from ..data.uploads import shown_source
 from ..evaluation.plan import Plan
-from ..storage.runs import Run
+from ..storage.runs import Json, Run
 
 _LISTS = {"attacks": "attack", "defenses": "defense", "threats": "threat"}
 _ALWAYS = ("data", "model", "seed", *_LISTS)
 
 
 def repeat_command(run: Run) -> str:
-    plan, options = dict(run.plan), run.details["options"]
-    words = ["defenselab", "evaluate" if run.kind == "sweep" else run.kind]
+    return command(run.kind, run.plan, run.details["options"], "--timing", "--out", "rows.csv")
+
+
+def command(kind: str, plan: Json, options: Json, *more: str) -> str:
+    plan = plan | {"data": shown_source(plan["data"])}
+    words = ["defenselab", "evaluate" if kind == "sweep" else kind]
     always: tuple[str, ...] = _ALWAYS
-    if run.kind == "audit":
+    if kind == "audit":
         del plan["threats"]
         always += ("draws", "eot")
         words += ["--size", options["size"]]
-    elif run.kind == "search":
+    elif kind == "search":
         words += [
             "--give-up",
             f"{100 * options['give_up']:g}%",
@@ -30,4 +35,4 @@ def repeat_command(run: Run) -> str:
         if key in always or value != defaults[key]:
             values = value if key in _LISTS else [] if value is True else [str(value)]
             words += [f"--{_LISTS.get(key, key).replace('_', '-')}", *values]
-    return shlex.join([*words, "--timing", "--out", "rows.csv"])
+    return shlex.join([*words, *more])

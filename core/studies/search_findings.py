@@ -2,6 +2,7 @@
 
 from ..attacks import parse_attack
 from ..attacks.threats import THREAT_TITLES
+from ..evaluation.plan import Plan
 from ..evaluation.readable import attack_title
 from ..evaluation.summary import share_text
 from ..storage.runs import Json
@@ -43,3 +44,14 @@ def search_findings(result: Json, give_up: float) -> list[str]:
             "Use a larger set, such as Imagenette, or allow more time."
         )
     return findings
+
+
+def white_box_plan(plan: Plan, result: Json) -> Plan:
+    """The winner against an attacker who knows it, on the images that it was reported on."""
+    return plan.changed(
+        attacks=("none", *plan.attacks),
+        defenses=("none", result["winner"]),
+        threats=(*plan.threats, "white"),
+        limit=len(result["held_out_images"]),
+        held_out=True,
+    )

@@ -40,7 +40,7 @@ class Report:
             threats.append("An attacker who knows the defense was not measured.")
         threats.append("An attack gives only an upper bound on accuracy.")
         settings = "".join(
-            f"<dt>{escape(name)}</dt><dd>{escape(str(value))}</dd>"
+            f"<dt>{escape(name)}</dt><dd>{escape(str(value)).replace(',', ',<wbr>')}</dd>"
             for name, value in self.settings.items()
         )
         pictures = "".join(

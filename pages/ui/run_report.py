@@ -11,6 +11,7 @@ from core.attacks.threats import THREATS
 from core.data.builtin import for_task
 from core.data.opening import open_set
 from core.data.pictures import make_picture
+from core.data.uploads import shown_source
 from core.evaluation.readable import readable
 from core.evaluation.summary import Summary
 from core.storage.runs import Run, RunStore
@@ -25,6 +26,7 @@ from .tradeoffs import figures, scatter
 
 _PICTURES = 12
 _SETTING_NAMES = {
+    "defenselab": "DefenseLab",
     "limit": "Most images",
     "draws": "Draws that score a random defense",
     "eot": "Draws that a white box averages",
@@ -47,6 +49,7 @@ def run_report(store: RunStore, run: Run) -> Report:
         if each in {*run.plan["threats"], *([] if table.empty else table["threat"])}
     ]
     shown = {"threats": threats, "tolerance": f"{run.plan['tolerance'] * 255:g}/255"}
+    shown["data"] = shown_source(run.plan["data"])
     settings = {
         _SETTING_NAMES.get(key, key.replace("_", " ").capitalize()): "; ".join(value)
         if isinstance(value, list)

@@ -66,7 +66,10 @@ def sample_note(table: pd.DataFrame) -> str:
     fewest, most = table["images"].min(), table["images"].max()
     count = f"{most}" if fewest == most else f"{fewest}–{most}"
     unlabelled = "; no labels" * bool((table["score"] == "agreement").any())
-    return f"{', '.join(table['model'].unique())} on {count} images, 95% intervals{unlabelled}"
+    return (
+        f"{', '.join(table['model'].unique())} on {count} image{'s' * int(most > 1)}, 95% "
+        f"intervals{unlabelled}"
+    )
 
 
 def _shown(table: pd.DataFrame, metric: Metric) -> pd.DataFrame:
@@ -100,18 +103,17 @@ def curves(
     if points.empty:
         return None
     several_runs, column = table["run"].nunique() > 1, metric.column
-    variants: list[tuple[object, ...]] = []
+    groups = points.groupby(["run", "attack_family", "defense_family", "threat"], sort=False)
+    colours = {}
+    for key, _ in groups:
+        colour = palette.condition_colour(str(key[1]), str(key[3]))
+        colours[key] = colour if colour == palette.ADAPTIVE else metric.colour or colour
     traces = []
-    for (run, attack, defense, threat), group in points.groupby(
-        ["run", "attack_family", "defense_family", "threat"], sort=False
-    ):
-        colour = palette.condition_colour(str(attack), str(threat))
-        colour = colour if colour == palette.ADAPTIVE else metric.colour or colour
-        variant = (colour, run, attack, defense, threat)
-        variants += [variant] * (variant not in variants)
-        dash = palette.DASHES[
-            [v for v in variants if v[0] == colour].index(variant) % len(palette.DASHES)
-        ]
+    for key, group in groups:
+        colour, defense = colours[key], key[2]
+        # Sorted, so that a defense has the same dash in every colour.
+        alike = sorted((each for each in colours if colours[each] == colour), key=str)
+        dash = palette.DASHES[alike.index(key) % len(palette.DASHES)]
         symbol = palette.defense_symbol(str(defense))
         bars = error_bars(group[column], group[f"{column}_low"], group[f"{column}_high"], colour)
         hover = {"text": with_interval(group, column, metric.pattern), "hovertemplate": "%{text}"}

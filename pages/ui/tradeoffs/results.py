@@ -11,7 +11,7 @@ from core.evaluation.readable import readable, white_box_gap
 from core.pixels import PHOTO, Shape
 from core.storage.runs import Json, Run
 from core.studies.axes import along, swept_axes
-from core.studies.search_findings import search_findings
+from core.studies.search_findings import search_findings, white_box_plan
 
 from ..charts import Figure, show_figure
 from ..runs import run_title, start_run, summary_of
@@ -201,14 +201,7 @@ def search_results(run: Run) -> None:
             options | more_time,
         )
     if plan.threats != ("white",) and result["winner"] != "none":
-        winner = plan.changed(
-            attacks=("none", *plan.attacks),
-            defenses=("none", result["winner"]),
-            threats=(*plan.threats, "white"),
-            limit=len(result["held_out_images"]),
-            held_out=True,
-        )
-        _white_box_offer(run, winner)
+        _white_box_offer(run, white_box_plan(plan, result))
     trials = (
         pd.DataFrame(result["trials"])
         .drop(columns="confidence")

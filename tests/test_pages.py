@@ -1,3 +1,4 @@
+import json
 import re
 import time
 
@@ -280,6 +281,15 @@ def test_every_view_of_the_inside_page(defense, store):
         app = visit("inside", model="toy", defense=defense, look=name)
         assert not app.error
         assert app.get("plotly_chart") or app.get("imgs") or app.get("image")
+
+
+def test_curves_learn_no_levels_that_were_asked_for_with_other_dictionaries(store):
+    def reach(app):
+        return max(json.loads(app.get("plotly_chart")[0].proto.spec)["data"][0]["x"])
+
+    app = visit(model="toy", **{"d3.atoms": "100", "d3.sparsity": "5"})
+    assert reach(ran(app.slider("d3.sparsity").set_value(2).run())) == 5
+    assert reach(ran(app.select_slider("d3.atoms").set_value(300).run())) == 2
 
 
 def test_every_lesson_reaches_its_takeaway(store):

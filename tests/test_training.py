@@ -200,3 +200,10 @@ def test_dictionaries_travel_between_caches(model, empty_cache, own_data, monkey
             core.build_defense("d3:atoms=100,sparsity=2", model=model).dictionaries,
         )
     )
+
+
+def test_the_autoencoder_gives_the_same_with_and_without_a_gradient(images):
+    network = Network(3, residual=False, seed=0)
+    expected = network(images)
+    with torch.no_grad():
+        torch.testing.assert_close(network(images), expected, atol=2e-5, rtol=0)

@@ -21,6 +21,13 @@ from .sources import Sources
 _CROP = 32
 
 
+def _elu(features: Tensor) -> Tensor:
+    if features.requires_grad:
+        return nn.functional.elu(features)
+    # On a CPU, torch's own takes longer than all the convolutions.
+    return features.clamp_min_(features.clamp_max(0).exp_().sub_(1))
+
+
 class Network(nn.Module):
     """Ten 3×3 convolutions with ELU, whose channels double five times and halve back.
 
@@ -41,7 +48,7 @@ class Network(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         features = (images - 0.5).contiguous(memory_format=torch.channels_last)
         for layer in self.layers:
-            features = nn.functional.elu(layer(features))
+            features = _elu(layer(features))
         return features + images if self.residual else features
 
 

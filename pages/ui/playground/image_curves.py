@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from core.defenses.base import DefenseSettings
 from core.evaluation.scene import Scene
 from core.specs import Parameter
 
@@ -21,7 +22,7 @@ def image_curves(scene: Scene) -> list[Figure]:
     declared = first.parameters(scene.classifier.framing.shape)[first.main_parameter]
     current = getattr(first, first.main_parameter)
     charts = st.container()
-    values = _values(declared, current)
+    values = _values(first, declared, current)
     if scene.is_adaptive:
         st.caption(
             "The attack was made for the current setting, so it is weaker at the other points."
@@ -76,11 +77,15 @@ def prepare_next_stop(scene: Scene) -> None:
         compute_ahead([scene.with_main_parameter(stop) for stop in above[:1]])
 
 
-def _values(declared: Parameter, current: float) -> list[float]:
+def _values(first: DefenseSettings, declared: Parameter, current: float) -> list[float]:
     stops = list(declared.stops)
     if declared.costly:
-        reached = max(current, st.session_state.get("curve_reach", 0))
-        st.session_state["curve_reach"] = reached
+        # Other settings have other dictionaries, whose further levels could take minutes to learn.
+        reach, others = (
+            st.session_state.setdefault("curve_reach", {}),
+            first.changed(**{first.main_parameter: stops[0]}),
+        )
+        reached = reach[others] = max(current, reach.get(others, 0))
         label = (
             f"Draw the curves up to {declared.symbol} = {stops[-1]} (learns the further "
             "dictionaries)"

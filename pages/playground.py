@@ -1,5 +1,6 @@
 """Attack one image, defend it, and move the sliders."""
 
+import functools
 import math
 from pathlib import PurePath
 
@@ -26,7 +27,7 @@ def render() -> None:
     scene = choose_scene(on_slide)
     trial = scene.trial
     outcome(scene)
-    with_head_start(panels, scene, is_last=True)
+    panels(scene)
     let_browser_paint()
     measurements(scene)
     with st.container():
@@ -41,10 +42,19 @@ def _name(scene: Scene) -> str:
     return PurePath(scene.picture.name).stem
 
 
+def panel(view: str, scene: Scene) -> None:
+    image_panel(scene, view, file=f"{_name(scene)}-{view.replace('_', '-')}.png")
+
+
 def panels(scene: Scene) -> None:
+    """Those that a defense's slider can change get a head start."""
     for column, view in zip(st.columns(4), VIEW_TITLES, strict=True):
         with column:
-            image_panel(scene, view, file=f"{_name(scene)}-{view.replace('_', '-')}.png")
+            if view == "clean" or (view == "attacked" and not scene.is_adaptive):
+                panel(view, scene)
+            else:
+                is_last = view == "defended_attacked"
+                with_head_start(functools.partial(panel, view), scene, is_last)
 
 
 def verdict_banner(scene: Scene) -> None:

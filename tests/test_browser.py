@@ -60,13 +60,13 @@ def test_the_first_screen_is_a_recovery_that_fits(context, address):
 
 def test_a_moved_sliders_pictures_are_sent_before_the_controls(address):
     def pictures(elements):
-        return [each.imgs.imgs[0].url for each in elements if each.HasField("imgs")][:4]
+        return [each.imgs.imgs[0].url for each in elements if each.HasField("imgs")]
 
     visitor = Visitor(address).run()
-    before = pictures(visitor.elements)
+    before = pictures(visitor.elements)[2:4]
     visitor.run(sparsity=2)
     assert not any(each.HasField("slider") for each in visitor.run_before)
-    assert pictures(visitor.run_before) == pictures(visitor.elements) != before
+    assert pictures(visitor.run_before) == pictures(visitor.elements)[2:4] != before
     assert visitor.all("slider")
 
 

@@ -287,7 +287,7 @@ def test_curves_learn_no_levels_that_were_asked_for_with_other_dictionaries(stor
     def reach(app):
         return max(json.loads(app.get("plotly_chart")[0].proto.spec)["data"][0]["x"])
 
-    app = visit(model="toy", **{"d3.atoms": "100", "d3.sparsity": "5"})
+    app = visit(model=MODEL, **{"d3.atoms": "100", "d3.sparsity": "5"})
     assert reach(ran(app.slider("d3.sparsity").set_value(2).run())) == 5
     assert reach(ran(app.select_slider("d3.atoms").set_value(300).run())) == 2
 

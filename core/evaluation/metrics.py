@@ -26,7 +26,9 @@ def ssim(first: Tensor, second: Tensor) -> Tensor:
     """Structural similarity over 7×7 windows, averaged over channels, as in scikit-image."""
     side = min(7, *first.shape[2:])
     x, y = first - 0.5, second - 0.5  # Centred, so that variances lose less to rounding.
-    moments = torch.cat([x, y, x * x + y * y, x * y], 1)
+    moments = torch.cat([x, y, x * x + y * y, x * y], 1).contiguous(
+        memory_format=torch.channels_last
+    )
     windows = functional.avg_pool2d(functional.avg_pool2d(moments, (side, 1), 1), (1, side), 1)
     mean_x, mean_y, squares, product = windows.chunk(4, 1)
     unbiased = side**2 / max(1, side**2 - 1)

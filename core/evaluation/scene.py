@@ -20,7 +20,7 @@ from ..progress import Progress
 from ..workers import Obtain
 from .defending import Batch
 from .metrics import MATCH_TOLERANCE
-from .trial import Trial, View, classify, run_trial
+from .trial import Trial, View, run_trial
 
 VIEW_TITLES = {
     "clean": "Clean",
@@ -38,8 +38,16 @@ class Shown:
     view: View
 
 
-def _show(classifier: Classifier, images: torch.Tensor) -> Shown:
-    return Shown(Batch(images), classify(classifier, images)[0])
+def _show(sources: Sources, images: torch.Tensor) -> Shown:
+    """Stored, since a classifier's first pass in a process takes a second."""
+    batch, classifier = Batch(images), sources.classifier
+    entry = sources.stored_result(
+        "answers",
+        (classifier.key, batch.key),
+        lambda: {"probabilities": classifier.probabilities(images)[0]},
+        sources.progress,
+    )
+    return Shown(batch, View(images[0].cpu(), entry["probabilities"].cpu()))
 
 
 @dataclass(frozen=True)
@@ -99,9 +107,9 @@ class Scene:
 
     @lazy
     def clean(self) -> Shown:
-        def load(_: Progress) -> Shown:
+        def load(progress: Progress) -> Shown:
             image = self.classifier.framing.load(self.picture.name, self.picture.content)
-            return _show(self.classifier, image[None].to(device()))
+            return _show(self.sources(progress), image[None].to(device()))
 
         return self.obtain(("clean", self.classifier.key, self.picture.key), load)
 
@@ -114,7 +122,7 @@ class Scene:
             sources, labels = self.sources(progress), torch.tensor([label], device=device())
             attacker = Attacker(self.attack, self.threat, sources)
             result = attacker(images, labels, assemble(chain, sources), progress)
-            return _show(self.classifier, result.images), result
+            return _show(sources, result.images), result
 
         return self.obtain(self.key("attack", label, self.attack, self.threat, chain), attack)
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 import streamlit as st
 
 from core.evaluation.scene import Scene
+from core.evaluation.trial import classify
 from core.progress import Progress
 from core.studies.jobs import jobs
 from core.workers import Obtain, workers
@@ -67,6 +68,15 @@ def compute_ahead(scenes: Sequence[Scene]) -> None:
     def plan(obtain: Obtain) -> None:
         for scene in scenes:
             scene.changed(obtain=obtain).view("defended_attacked")
+        if scenes:  # If all came from the cache, the classifier's slow first pass is still to come.
+            classifier, images = (
+                scenes[0].classifier,
+                scenes[0].changed(obtain=obtain).clean.batch.images,
+            )
+            obtain(
+                ("first pass", classifier.key),
+                lambda _: classify(classifier, images.repeat(2, 1, 1, 1)),
+            )
 
     if not jobs.are_busy:
         workers.when_idle(plan)

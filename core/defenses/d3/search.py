@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from ...lazy import lazy
 from ...linalg import inner_products, paired_products, row_argmax
 from .pursuit import Choice
 from .screening import Screen, leading_basis, screening_dtype
@@ -30,9 +31,13 @@ class AtomSearch:
     def __init__(self, atoms: Tensor, basis: Tensor, level: int = 0) -> None:
         self.atoms, self._cosine = atoms, _likely_cosine(len(atoms), level)
         self._cosine += 0.06 * atoms.is_cuda  # There, a longer shortlist costs next to nothing.
-        self._screen = None
-        if len(basis) and not atoms.is_mps:  # MPS has no sampled product.
-            self._screen = Screen.of(atoms, basis, screening_dtype(atoms.device))
+        self._basis, self._dtype = basis, screening_dtype(atoms.device)
+
+    @lazy
+    def _screen(self) -> Screen | None:
+        if not len(self._basis) or self.atoms.is_mps:  # MPS has no sampled product.
+            return None
+        return Screen.of(self.atoms, self._basis, self._dtype)
 
     def best(self, residuals: Tensor) -> Choice:
         return self._choose(residuals, None, None)

@@ -12,7 +12,7 @@ from core.pixels import l2_norms, round_to_8_bits
 from core.progress import silent
 
 from .peers import MEAN, STD
-from .timing import photos, report, timed
+from .timing import photos, race, report
 
 # Foolbox's early stop for C&W is off, as ours is: it saves time, but leaves larger perturbations.
 ATTACKS = {
@@ -44,11 +44,15 @@ def run(data):
             # Both compile their kernels for this batch before the clock starts.
             for network in (model, sources.classifier.answer):
                 network(batch[0].clone().requires_grad_()).sum().backward()
-            ours, found = timed(attacker.run, *batch, none, silent)
-            theirs, (_, floats, _) = timed(
-                lambda a=attack, b=batch, e=budget: a(model, *b, epsilons=e)
-            )
-            results = (found.images, floats.detach(), round_to_8_bits(floats))
+            contenders = {
+                "ours": lambda batch, a=attacker: a.run(*batch, none, silent).images,
+                "theirs": lambda batch, a=attack, e=budget: a(model, *batch, epsilons=e)[
+                    1
+                ].detach(),
+            }
+            seconds, outputs = race(contenders, [batch], rounds=3 if spec == "pgd" else 1)
+            (ours, theirs), ((found,), (floats,)) = seconds.values(), outputs.values()
+            results = (found, floats, round_to_8_bits(floats))
             condition = "Fooled: ours {}; theirs {}, or {} once saved".format(
                 *(outcome(sources.classifier, *batch, each) for each in results)
             )

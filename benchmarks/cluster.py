@@ -1,5 +1,9 @@
 """Two one-thread Dask workers against one, and one against the same work in this process."""
 
+import os
+import subprocess
+import sys
+
 import torch
 
 import core
@@ -9,6 +13,12 @@ from tests.cluster import cluster
 from .timing import report, timed
 
 COUNT = 48
+_FORWARD_PASSES = """
+import core, timeit, torch
+model, images = core.load_classifier(), torch.rand(4, 3, 224, 224)
+classify = lambda: model.probabilities(images)
+print(timeit.timeit(classify, setup=classify, number=40))
+"""
 DEFENSES = [*(f"d3:sparsity={k}" for k in (1, 2, 3, 4)), "cp:rank=30", "cp", "tucker", "jpeg"]
 
 
@@ -17,7 +27,21 @@ def sweep(data, client=None):
     return core.evaluate(data, attacks=attacks, defenses=DEFENSES, limit=COUNT, cluster=client)
 
 
+def bare_speed_up():
+    """What two processes that never talk gain over one: the most that this machine allows."""
+    command = [sys.executable, "-c", _FORWARD_PASSES]
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    rates = []
+    for count in (1, 2):
+        started = [
+            subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) for _ in range(count)
+        ]
+        rates.append(sum(1 / float(each.communicate()[0]) for each in started))
+    return rates[1] / rates[0]
+
+
 def run(data):
+    print(f"  two processes that only classify, against one: {bare_speed_up():.2f}×")
     core.build_defense("d3")
     seconds, rows = {}, {}
     for workers in (2, 1):

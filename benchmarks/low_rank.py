@@ -27,20 +27,17 @@ def excess_error(images, ours, theirs):
     return f"Error {excess.mean():+.1%} on average, {excess.max():+.1%} at worst"
 
 
-def compare(name, rank, batches):
+def compare(name, rank, batches, rounds):
     def peer_on(backend):
         return lambda batch: torch.stack([tensorly_fit(x, name, rank, backend) for x in batch])
 
-    seconds, results = race(
-        {backend: peer_on(backend) for backend in ("numpy", "pytorch")},
-        batches,
-        rounds=1 if name == "cp" else 2,
-    )
-    peer = min(seconds, key=seconds.get)
-    ours, fits = race({name: core.build_defense(f"{name}:rank={rank}")}, batches, rounds=3)
-    condition = excess_error(*map(torch.cat, (batches, fits[name], results[peer])))
+    peers = {backend: peer_on(backend) for backend in ("numpy", "pytorch")}
+    ours = core.build_defense(f"{name}:rank={rank}")
+    seconds, results = race(peers | {"ours": ours}, batches, rounds)
+    peer = min(peers, key=seconds.get)
+    condition = excess_error(*map(torch.cat, (batches, results["ours"], results[peer])))
     what = f"{name} at rank {rank} on {len(batches[0])} of {batches[0].shape[-1]}²"
-    report(what, ours[name], f"TensorLy on {peer}", seconds[peer], condition)
+    report(what, seconds["ours"], f"TensorLy on {peer}", seconds[peer], condition)
 
 
 def run(data):
@@ -48,7 +45,12 @@ def run(data):
     images, _ = photos(data, 6)
     for name in ("cp", "tucker"):
         for rank in (20, 60, 90):
-            compare(name, rank, images.split(1))
+            compare(name, rank, images.split(1), rounds=2 if name == "cp" else 5)
         for side, count, rank in CORNERS:
             batch = resized(images, side, count)
-            compare(name, rank, [batch.mean(1, keepdim=True) if side == 28 else batch])
+            compare(
+                name,
+                rank,
+                [batch.mean(1, keepdim=True) if side == 28 else batch],
+                rounds=1 if side * count > 500 else 2,
+            )

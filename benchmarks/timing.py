@@ -82,6 +82,6 @@ class MemoryWatch:
 
 def report(what, ours, peer, theirs, condition=""):
     print(
-        f"  {what}: {ours:.3g} s; {peer}: {theirs:.3g} s; {theirs / ours:.1f}×. {condition}",
+        f"  {what}: {ours:.3g} s; {peer}: {theirs:.3g} s; {theirs / ours:.3g}×. {condition}",
         flush=True,
     )

@@ -12,7 +12,7 @@ from tests.cluster import cluster
 
 from .timing import report, timed
 
-COUNT = 48
+COUNT, COUNT_HERE = 80, 24
 _FORWARD_PASSES = """
 import core, timeit, torch
 model, images = core.load_classifier(), torch.rand(4, 3, 224, 224)
@@ -22,9 +22,9 @@ print(timeit.timeit(classify, setup=classify, number=40))
 DEFENSES = [*(f"d3:sparsity={k}" for k in (1, 2, 3, 4)), "cp:rank=30", "cp", "tucker", "jpeg"]
 
 
-def sweep(data, client=None):
+def sweep(data, client=None, count=COUNT):
     attacks = ["none", "pgd"]
-    return core.evaluate(data, attacks=attacks, defenses=DEFENSES, limit=COUNT, cluster=client)
+    return core.evaluate(data, attacks=attacks, defenses=DEFENSES, limit=count, cluster=client)
 
 
 def bare_speed_up():
@@ -53,14 +53,13 @@ def run(data):
         path.unlink()
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    local, expected = timed(sweep, data)
+    local, expected = timed(sweep, data, None, COUNT_HERE)
     torch.set_num_threads(threads)
 
-    images = expected["image"].nunique()
-    same = (
-        f"{(rows[2].prediction == expected.prediction).mean():.1%} of predictions are the "
-        "local ones"
-    )
+    images = rows[2]["image"].nunique()
+    local *= images / expected["image"].nunique()
+    agree = rows[2].prediction[: len(expected)] == expected.prediction
+    same = f"{agree.mean():.1%} of predictions are the local ones"
     report(
         f"two workers, {images} photos × {len(DEFENSES)} settings",
         seconds[2],
@@ -68,6 +67,6 @@ def run(data):
         seconds[1],
         same,
     )
-    report("one worker", seconds[1], "one thread here", local)
+    report("one worker", seconds[1], "one thread here, scaled up from fewer photos", local)
     hours = seconds[2] * 2 / images / len(DEFENSES) * 50_000 * 50 / 3600
     print(f"  at that rate, 50,000 images × 50 such settings take {hours:.0f} core-hours")

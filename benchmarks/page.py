@@ -22,7 +22,7 @@ _PAINTED = """old => {
 _BARE_START = (
     "import streamlit, timm, torch; timm.create_model('resnet50.a1_in1k', pretrained=True)"
 )
-SEEN = [k / 9 for k in (2, 1, 0, 3)] * 2
+SEEN = [k / 9 for k in (2, 1, 0, 3)]
 NEW = {
     "d3.sparsity": [k / 9 for k in (4, 5, 6)],
     "cp.rank": [0.1, 0.15, 0.23, 0.34, 0.38],
@@ -66,6 +66,11 @@ def moves(page, key, shares, pause=0.5):
     return statistics.median(move(page, key, share, pause) for share in shares)
 
 
+def seen_values(page):
+    moves(page, "d3.sparsity", SEEN)
+    return moves(page, "d3.sparsity", SEEN * 3)
+
+
 def first_result(context, address):
     page = context.new_page()
     page.goto(address)
@@ -82,8 +87,7 @@ def peers(context, environment):
             with first_result(context, f"{address}?defense={key.partition('.')[0]}") as page:
                 seconds[key] = moves(page, key, shares, pause=0.1)
         with first_result(context, f"{address}?defense=d3&bare=1") as page:
-            moves(page, "d3.sparsity", SEEN[:4], pause=0)
-            seconds["seen"] = moves(page, "d3.sparsity", SEEN)
+            seconds["seen"] = seen_values(page)
     return seconds
 
 
@@ -102,7 +106,7 @@ def run(data):
             print(f"  first start, weights already downloaded: {time.perf_counter() - start:.1f} s")
             settle(page)
             page.wait_for_timeout(4000)
-            ours["seen"] = moves(page, "d3.sparsity", SEEN)
+            ours["seen"] = seen_values(page)
             for key, stop, new, back in STOPS:
                 seconds = move(page, f"d3.{key}", new, pause=0)
                 report(f"a new stop, {key}={stop}", seconds, "150 forward passes", passes)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # Read when torch loads. Apple GPUs lack a few of the linear-algebra routines.
 os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "finetune": "training.finetuning",

@@ -22,7 +22,7 @@ _CROP = 32
 
 
 def _elu(features: Tensor) -> Tensor:
-    if features.requires_grad:
+    if features.requires_grad or not features.is_cpu:
         return nn.functional.elu(features)
     # On a CPU, torch's own takes longer than all the convolutions.
     return features.clamp_min_(features.clamp_max(0).exp_().sub_(1))

@@ -20,7 +20,7 @@ _KEYS: Examples = {
     **dict.fromkeys(("timm", "torchvision"), ("resnet18",)),
     "factory": ("nets.py:build",),
     "checkpoint": ("best.pt",),
-    "classes": ("classes.txt", ["cat", 7], 10),
+    "classes": ("classes.txt", ["cat", 7.5], 10),
     "size": (224, [224, 160]),
     "channels": (3,),
     **dict.fromkeys(("mean", "std"), (0.5, [0.5, 0.5, 0.5])),

@@ -20,13 +20,17 @@ lint: .venv/.development
 bench: .venv/.development
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# An environment that an older Python made is replaced.
+.venv/.python-3.15:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("DefenseLab needs Python 3.15, and \
+	$(PYTHON) is %d.%d. Name a newer one, as in: make run PYTHON=python3.15" % sys.version_info[:2])'
+	$(PYTHON) -m venv --clear .venv
+	touch $@
 
-.venv/.runtime: requirements.txt | $(BIN)/python
-	$(BIN)/pip install -r $<
+.venv/.runtime: requirements.txt pyproject.toml | .venv/.python-3.15
+	$(BIN)/pip install --only-binary :all: --editable .
 	touch $@
 
 .venv/.development: requirements-dev.txt .venv/.runtime
-	$(BIN)/pip install -r $<
+	$(BIN)/pip install --only-binary :all: -r $<
 	touch $@

@@ -13,6 +13,7 @@ NAMES = (
     "white_box",
     "sizes",
     "commands",
+    "start_up",
     "page",
     "tour",
     "demo",

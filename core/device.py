@@ -3,8 +3,8 @@
 import functools
 import os
 
-import psutil
 import torch
+lazy import psutil
 
 from .cpu import keep_freed_memory
 from .errors import InputError, RefusedError

@@ -8,7 +8,7 @@ from torch import Tensor
 from .digest import generator
 from .errors import InputError
 
-Shape = tuple[int, int, int]
+type Shape = tuple[int, int, int]
 """Channels, height, width."""
 
 PHOTO: Shape = (3, 224, 224)

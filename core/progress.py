@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-Progress = Callable[[float, str], None]
+type Progress = Callable[[float, str], None]
 """Takes the share done, from 0 to 1, and what is being done."""
 
 WAITING = "Waiting for other work to finish"

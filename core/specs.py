@@ -9,13 +9,14 @@ import functools
 import math
 import re
 from collections.abc import Container, Mapping
+from copy import replace
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from .errors import InputError
 from .pixels import PHOTO, Shape
 
-Value = bool | int | float | str | None
+type Value = bool | int | float | str | None
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -80,7 +81,7 @@ class Parameter:
         numerator, slash, denominator = text.partition("/")
         try:
             return float(numerator) / float(denominator if slash else 1)
-        except (ValueError, ZeroDivisionError):
+        except ValueError, ZeroDivisionError:
             return text
 
     def format(self, value: Value) -> str:
@@ -129,9 +130,7 @@ class Settings:
     def parameters(cls, shape: Shape = PHOTO) -> Mapping[str, Parameter]:
         changes = cls.suited_to(shape)
         return {
-            field.name: dataclasses.replace(
-                field.metadata["parameter"], **changes.get(field.name, {})
-            )
+            field.name: replace(field.metadata["parameter"], **changes.get(field.name, {}))
             for field in dataclasses.fields(cls)
         }
 
@@ -148,9 +147,6 @@ class Settings:
                 raise InputError(
                     f"{self.name}: on this shared server, {key} must be one of its slider's stops."
                 )
-
-    def changed(self, **values: Any) -> Self:
-        return dataclasses.replace(self, **values)
 
     @property
     def spec(self) -> str:
@@ -171,10 +167,9 @@ class Settings:
         return f"{self.name}:{pairs}" if pairs else self.name
 
 
-S = TypeVar("S", bound=Settings)
-
-
-def parse_spec(spec: str, known: Mapping[str, type[S]], noun: str, shape: Shape = PHOTO) -> S:
+def parse_spec[S: Settings](
+    spec: str, known: Mapping[str, type[S]], noun: str, shape: Shape = PHOTO
+) -> S:
     """Read `name:key=value,...` as the settings of one of the `known` attacks or defenses."""
     if not isinstance(spec, str):
         raise InputError(f"Name the {noun} with a spec such as '{list(known)[-1]}', not {spec!r}.")

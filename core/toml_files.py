@@ -8,7 +8,7 @@ from typing import Any
 
 from .errors import InputError
 
-Examples = Mapping[str, tuple[Any, ...]]
+type Examples = Mapping[str, tuple[Any, ...]]
 """For each key, one value of each kind that it may have."""
 
 

@@ -9,16 +9,14 @@ import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from functools import cached_property
+from typing import Any, Protocol
 
 from . import hosting
 from .cpu import release_cores
 from .errors import InputError
-from .lazy import lazy
 from .progress import WAITING, Progress
 from .storage.memory import Recent
-
-T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 5  # A closed tab stops asking without saying so.
@@ -32,7 +30,7 @@ class CancelledError(BaseException):
 class Obtain(Protocol):
     """Gives the result that `key` stands for, by `compute` if need be."""
 
-    def __call__(self, key: Hashable, compute: Callable[[Progress], T]) -> T: ...
+    def __call__[T](self, key: Hashable, compute: Callable[[Progress], T]) -> T: ...
 
 
 @dataclass
@@ -53,7 +51,7 @@ class Workers:
         self._ahead = ThreadPoolExecutor(1, "defenselab-ahead")
         self._latest_plan: object = None
 
-    @lazy
+    @cached_property
     def _pool(self) -> ThreadPoolExecutor:
         """One computation already uses every core, and several slow each other down.
 
@@ -61,7 +59,7 @@ class Workers:
         """
         return ThreadPoolExecutor(self._threads or (2 if hosting.limits() else 1), "defenselab")
 
-    def result(
+    def result[T](
         self,
         owner: Hashable,
         key: Hashable,
@@ -101,7 +99,7 @@ class Workers:
     def when_idle(self, plan: Callable[[Obtain], object]) -> None:
         """Compute ahead what `plan` obtains. Any other request, or a newer plan, ends it."""
 
-        def obtain(key: Hashable, compute: Callable[[Progress], T]) -> T:
+        def obtain[T](key: Hashable, compute: Callable[[Progress], T]) -> T:
             value: T | None = self.results.peek(key)
             if value is not None:
                 return value
@@ -147,7 +145,7 @@ class Workers:
         task.future = self._pool.submit(self._run, key, task, compute, remember)
         return task
 
-    def _run(
+    def _run[T](
         self, key: Hashable, task: _Task, compute: Callable[[Progress], T], remember: bool
     ) -> T:
         limits, began = hosting.limits(), time.monotonic()

@@ -16,7 +16,7 @@ from pages.ui.controls import LINKED
 from pages.ui.data_controls import limit_control, source_control
 from pages.ui.paper_table import comparison, provenance
 from pages.ui.runs import summary_of
-from pages.ui.text import errors_shown, plain
+from pages.ui.text import errors_shown, markdown, plain, show_html
 from pages.ui.visitor import run_store
 
 _JOB = "papers"
@@ -36,12 +36,12 @@ def render() -> None:
         key="ratio",
         **LINKED,
     )
-    st.html(comparison(table, shipped, own, as_ratio))
+    show_html(comparison(table, shipped, own, as_ratio))
     st.caption(plain(table.terms))
     differences, origins = st.columns(2, gap="large")
     with differences:
         st.subheader("How the set-up differs", anchor=False)
-        st.markdown("\n".join(f"- {plain(each)}" for each in table.differences))
+        st.markdown(markdown(t"{[t'- {each}\n' for each in table.differences]}"))
         st.caption(plain(f"Published figures: {table.citation} {table.title}."))
     with origins:
         provenance("Recorded figures", shipped, recorded_sets())

@@ -7,6 +7,7 @@ from pages.ui import router
 from pages.ui.controls import LINKED, linked_model
 from pages.ui.playground.picker import picture_picker
 from pages.ui.slides import SLIDES
+from pages.ui.text import show_html
 from pages.ui.waiting import compute_ahead, computed
 
 
@@ -42,11 +43,11 @@ def navigation() -> int:
     step = numbers.get(st.query_params.get("step", ""), st.session_state.get("_step", 1))
     st.session_state["_step"] = step
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        items = "".join(
-            f"<li{' aria-current=step' * (number == step)}>{number}. {title}</li>"
+        items = [
+            t'<li aria-current="{"step" if number == step else "false"}">{number}. {title}</li>'
             for number, title in enumerate(SLIDES, start=1)
-        )
-        st.html(f'<ol class="steps">{items}</ol>')
+        ]
+        show_html(t'<ol class="steps">{items}</ol>')
         st.button("Back", disabled=step == 1, shortcut="PageUp", on_click=go_to, args=(step - 1,))
         st.button(
             "Next",

@@ -1,6 +1,7 @@
 """A real server on loopback, and Chromium to visit it."""
 
 import contextlib
+import shlex
 import shutil
 import socket
 import subprocess
@@ -9,12 +10,19 @@ import time
 import urllib.request
 from pathlib import Path
 
+from core.cli.program import program_name
+
 ROOT = Path(__file__).resolve().parents[1]
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
 )
 PATIENCE_MS = 300_000  # The first visit downloads weights and learns a dictionary.
 _FAKE_CAMERA = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+
+
+def arguments(command):
+    """A printed command, as `main` takes it."""
+    return shlex.split(command.removeprefix(program_name()), comments=True)
 
 
 @contextlib.contextmanager

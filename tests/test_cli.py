@@ -1,4 +1,3 @@
-import shlex
 import subprocess
 import sys
 
@@ -10,7 +9,7 @@ import core
 from core.cli import main
 from core.pixels import round_to_8_bits
 
-from .dashboard import ROOT
+from .dashboard import ROOT, arguments
 from .toys import noise
 
 
@@ -76,10 +75,15 @@ def test_an_ambiguous_threshold_is_refused(capsys):
 
 @pytest.mark.parametrize(
     ("code", "unwanted"),
-    [("import core.cli; core.cli.build_parser()", "torch"), ("from core import *", "streamlit")],
+    [
+        ("import core.cli; core.cli.build_parser()", "torch"),
+        ("from core import *", "streamlit plotly"),
+        ("import core.cli.defend; core.build_defense('cp')", "timm pandas scipy skimage tensorly"),
+        ("import core.cli.evaluate", "pandas scipy foolbox optuna distributed"),
+    ],
 )
 def test_imports_stay_light(code, unwanted):
-    check = f"import sys; {code}; sys.exit({unwanted!r} in sys.modules)"
+    check = f"import sys; {code}; sys.exit(len(sys.modules.keys() & {unwanted.split()}))"
     assert subprocess.run([sys.executable, "-c", check], cwd=ROOT, check=False).returncode == 0
 
 
@@ -93,7 +97,7 @@ def test_an_option_before_the_command_is_explained(capsys):
 def test_a_search_suggests_the_white_box_on_its_own_model_and_images(folder, capsys):
     words = ["--model", "toy", "--data", str(folder), "--seed", "3", "--attack", "fgsm:linf=16/255"]
     assert main(["search", *words, "--defense", "bit_depth", "--give-up", "100"]) == 0
-    suggested = shlex.split(capsys.readouterr().out.rpartition("Run defenselab ")[2])
+    suggested = arguments(capsys.readouterr().out.rpartition("Run ")[2])
     assert set(words) <= set(suggested)
     assert main(suggested) == 0
     assert "white" in capsys.readouterr().out

@@ -130,12 +130,17 @@ def test_levels_are_learned_once_and_only_when_asked_for(model, empty_cache, mon
     two = core.build_defense(f"{SMALL},sparsity=2", model=model).dictionaries
     assert len(list(folder.glob("dictionaries/*.safetensors"))) == 2
     three = core.build_defense(f"{SMALL},sparsity=3", model=model).dictionaries
-    assert all(map(torch.equal, two, three))
+    assert all(map(torch.equal, two, three[:2], strict=True))
 
     dictionary._in_memory.clear()
     monkeypatch.setattr(dictionary, "select_atoms", None)
     assert all(
-        map(torch.equal, three, core.build_defense(f"{SMALL},sparsity=3", model=model).dictionaries)
+        map(
+            torch.equal,
+            three,
+            core.build_defense(f"{SMALL},sparsity=3", model=model).dictionaries,
+            strict=True,
+        )
     )
 
 

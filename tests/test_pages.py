@@ -238,7 +238,7 @@ def test_the_audit_page():
     )
     assert len(app.dataframe[0].value) == 2
     html = run_report(RunStore(), RunStore().all()[0]).html()
-    assert all(text in html for text in ("Worst case: 0%", "against budget", "defenselab audit"))
+    assert all(text in html for text in ("Worst case: 0%", "against budget", " audit --"))
 
 
 def test_names_stay_text_in_charts_and_figure_files():
@@ -334,7 +334,7 @@ def test_a_sweeps_report_has_its_charts_and_keeps_its_name_as_text():
     html = run_report(RunStore(), RunStore().all()[0]).html()
     assert "<h1>&lt;b&gt;mine&lt;/b&gt;</h1>" in html
     assert "<b>mine" not in html
-    assert all(text in html for text in ("Pareto front", "was not measured", "defenselab evaluate"))
+    assert all(text in html for text in ("Pareto front", "was not measured", " evaluate --"))
     assert html.count("<figure>") == 4
 
 

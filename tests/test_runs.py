@@ -1,7 +1,7 @@
-import shlex
 import shutil
 import sqlite3
 import time
+from copy import replace
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +9,7 @@ import pytest
 
 import core
 from core.cli import main
+from core.cli.program import program_name
 from core.data.uploads import store_upload
 from core.evaluation.measuring import Measurer
 from core.evaluation.plan import Plan
@@ -28,6 +29,7 @@ from core.studies.running import (
 from core.studies.search import plan_search
 from core.studies.search_findings import search_findings
 
+from .dashboard import arguments
 from .toys import SHAPE, noise, write_set
 
 
@@ -82,7 +84,7 @@ def test_the_exported_command_is_the_same_run(kind, store, plan, tmp_path, monke
         "mine",
         kind,
         *{
-            "sweep": lambda: [plan.changed(quick=True, **shared)],
+            "sweep": lambda: [replace(plan, quick=True, **shared)],
             "audit": lambda: plan_audit("jpeg", "pgd:steps=2", "quick", "toy", silent, **shared),
             "search": lambda: plan_search(
                 "fgsm", ["bit_depth"], "grey", 0.07, 30, model="toy", **shared
@@ -90,16 +92,16 @@ def test_the_exported_command_is_the_same_run(kind, store, plan, tmp_path, monke
         }[kind](),
     )
     monkeypatch.chdir(tmp_path)
-    assert main([*shlex.split(repeat_command(run))[1:], "--save", "mine"]) == 0
+    assert main([*arguments(repeat_command(run)), "--save", "mine"]) == 0
     assert [(each.id, each.status) for each in store.all()] == [(run.id, "done")]
     assert len(pd.read_csv("rows.csv")) == len(saved_rows(store, run))
 
 
 def test_background_jobs_finish_fail_and_cancel(store, plan):
     plans = {
-        "endless": plan.changed(attacks=("pgd:steps=10000",)),
+        "endless": replace(plan, attacks=("pgd:steps=10000",)),
         "good": plan,
-        "bad": plan.changed(data="nowhere"),
+        "bad": replace(plan, data="nowhere"),
     }
     runs = [open_run(store, name, "sweep", each) for name, each in plans.items()]
     for run in runs:
@@ -113,7 +115,7 @@ def test_background_jobs_finish_fail_and_cancel(store, plan):
 
 def test_deleting_the_last_run_of_an_upload_deletes_it_and_nothing_else(store, plan):
     upload = store_upload([("a.png", Path(plan.data, "000.png").read_bytes())])
-    first, second = (open_run(store, name, "sweep", plan.changed(data=upload)) for name in "ab")
+    first, second = (open_run(store, name, "sweep", replace(plan, data=upload)) for name in "ab")
     own = open_run(store, "c", "sweep", plan)
     execute(store, first, silent)
     delete_run(store, first)
@@ -136,7 +138,7 @@ def test_runs_in_format_1_open_whole(tmp_path):
     assert core.summarize(saved_rows(store, sweep)).accuracy.tolist() == [1, 0, 1, 0]
     assert report(saved_rows(store, audit), audit.details["options"]["roles"]).worst_case == 0
     assert "no defense" in search_findings(search.details["result"], 0.05)[1]
-    assert all(repeat_command(run).startswith("defenselab ") for run in store.all())
+    assert all(repeat_command(run).startswith(program_name()) for run in store.all())
 
 
 def test_a_newer_format_is_refused_untouched(tmp_path):

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 import zipfile
+from copy import replace
 
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -121,7 +122,7 @@ def test_a_run_must_keep_to_the_limits(changes, shared):
     plan = Plan(model=MODEL, attacks="pgd:steps=20", defenses="cp:rank=9")
     assert allowed_plan(PrivateRunStore(), plan).limit == 7
     with pytest.raises(core.InputError, match="shared server"):
-        allowed_plan(PrivateRunStore(), plan.changed(**changes))
+        allowed_plan(PrivateRunStore(), replace(plan, **changes))
 
 
 def test_an_uploaded_set_leaves_nothing_on_disk(shared, store, own_data, images, empty_cache):

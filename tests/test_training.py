@@ -198,6 +198,7 @@ def test_dictionaries_travel_between_caches(model, empty_cache, own_data, monkey
             torch.equal,
             atoms,
             core.build_defense("d3:atoms=100,sparsity=2", model=model).dictionaries,
+            strict=True,
         )
     )
 

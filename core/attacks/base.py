@@ -1,7 +1,7 @@
 """What every attack is made of: its settings, and the job it is given."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
+from copy import replace
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -34,8 +34,8 @@ class Job:
         None
     )  # Sees each iterate's answer.
 
-    def __getitem__(self, rows: Tensor) -> "Job":
-        return dataclasses.replace(
+    def __getitem__(self, rows: Tensor) -> Job:
+        return replace(
             self,
             images=self.images[rows],
             goal=self.goal[rows],
@@ -123,7 +123,7 @@ class Budgeted(AttackSettings):
     def create(cls, shape: Shape = PHOTO, /, **values: Any) -> Self:
         settings = super().create(shape, **values)
         if settings.budget is None and not settings.is_minimal:
-            return settings.changed(linf=usual_budgets(shape)["linf"])
+            return super().create(shape, **values | {"linf": usual_budgets(shape)["linf"]})
         return settings
 
     @property

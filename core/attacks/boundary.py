@@ -11,6 +11,7 @@ from ..pixels import Shape, is_photo_sized
 from ..specs import parameter
 from .base import Budgeted, Job, norm_parameter, steps_parameter, target_parameter
 from .minimal import smallest_multiple
+lazy from .foolbox_bridge import FoolboxModel, criterion, foolbox
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,6 @@ class DeepFool(_Boundary):
     )
 
     def cross_boundary(self, job: Job) -> Tensor:
-        from .foolbox_bridge import FoolboxModel, criterion, foolbox
 
         is_linf = self.norm == "linf" or (self.norm is None and self.linf is not None)
         kind = foolbox.attacks.LinfDeepFoolAttack if is_linf else foolbox.attacks.L2DeepFoolAttack
@@ -149,7 +149,6 @@ class CarliniWagner(_Boundary):
         }
 
     def cross_boundary(self, job: Job) -> Tensor:
-        from .foolbox_bridge import FoolboxModel, criterion, foolbox
 
         calls = 0
 

@@ -18,7 +18,7 @@ class Ball:
     radii: Tensor
 
     @classmethod
-    def around(cls, images: Tensor, key: str, size: float) -> "Ball":
+    def around(cls, images: Tensor, key: str, size: float) -> Ball:
         """The ball that a spec's `linf=`, `l2=` or `relative=` stands for."""
         if key == "relative":
             return cls("l2", size * l2_norms(images))
@@ -26,7 +26,7 @@ class Ball:
             size = math.floor(size * 255 + 1e-4) / 255  # A fraction of a level cannot be spent.
         return cls(key, images.new_full((len(images), 1, 1, 1), size))
 
-    def __getitem__(self, rows: Tensor) -> "Ball":
+    def __getitem__(self, rows: Tensor) -> Ball:
         return Ball(self.norm, self.radii[rows])
 
     def sizes(self, perturbations: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from ..specs import parameter
 from .base import Budgeted, Job, norm_parameter, steps_parameter, target_parameter
 from .budget import Ball
 from .minimal import smallest_multiple, smallest_success
+lazy from .descent import descend
 
 
 def _step_size_parameter() -> Any:
@@ -20,8 +21,7 @@ def _step_size_parameter() -> Any:
     return parameter(None, "Step size", help, low=0.0001, high=2, stops=stops, advanced=True)
 
 
-def _descend(settings: "BIM | PGD", job: Job, ball: Ball, random_start: bool) -> Tensor:
-    from .descent import descend  # Foolbox is slow to import, and a cached attack never needs it.
+def _descend(settings: BIM | PGD, job: Job, ball: Ball, random_start: bool) -> Tensor:
 
     return descend(
         job,
@@ -56,7 +56,6 @@ class FGSM(_MinimalOnRequest):
     summary = "One step in the direction that raises the classifier's error most."
 
     def perturb(self, job: Job) -> Tensor:
-        from .descent import descend
 
         # The D3 paper's relative budget rescales the sign; an L2 budget follows the gradient.
         signed = self.l2 is None and self.norm != "l2"

@@ -1,10 +1,11 @@
 """Threat models: what the attacker knows, and so what the attack is run against."""
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Callable
+from copy import replace
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -15,7 +16,6 @@ from ..defenses.sources import Sources
 from ..device import batch_size
 from ..digest import digest
 from ..errors import InputError
-from ..lazy import lazy
 from ..models.classifier import Classifier
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
 from ..pixels import from_bytes, image_generators, l2_norms, round_to_8_bits, to_bytes
@@ -159,9 +159,7 @@ class Attacker:
         confidence: list[float] = []
         if len(images) == 1:
             label = int(job.goal.labels)
-            job = dataclasses.replace(
-                job, observe=lambda log: confidence.append(float(log[0, label].exp()))
-            )
+            job = replace(job, observe=lambda log: confidence.append(float(log[0, label].exp())))
         perturbations = self.settings.perturb(job)
 
         def added_to(base: Tensor) -> Tensor:
@@ -186,7 +184,7 @@ class Attacker:
             Victim(self.network(), defense, draws=self.eot, true_gradient=each) for each in choices
         ]
 
-    @lazy
+    @cached_property
     def _other_network(self) -> Classifier:
         own = self.sources.classifier
         surrogate = self.surrogate or default_surrogate(own)

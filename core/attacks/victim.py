@@ -23,7 +23,7 @@ class Goal:
     labels: Tensor
     target: int | None = None
 
-    def __getitem__(self, rows: Tensor) -> "Goal":
+    def __getitem__(self, rows: Tensor) -> Goal:
         return Goal(self.labels[rows], self.target)
 
     @property
@@ -84,7 +84,7 @@ class Victim:
         defense = self.defense and (self.defense.key, self.draws, self.true_gradient)
         return digest(self.classifier.key, defense)
 
-    def afresh(self) -> "Victim":
+    def afresh(self) -> Victim:
         """The same victim with its draws started again."""
         return Victim(
             self.classifier, self.defense, draws=self.draws, true_gradient=self.true_gradient

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ..errors import InputError, unexpected
 from ..hosting import add_to_start_up_list
 from .arguments import build_parser, dashboard_parser
+lazy from .program import program_name
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,7 +19,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options, options_for_streamlit = dashboard_parser().parse_known_args(arguments)
         options.command, options.flags = "dashboard", options_for_streamlit
         if options.flags and not options.flags[0].startswith("-"):
-            build_parser().error(f"put the command first, as in: defenselab {options.flags[0]} ...")
+            build_parser().error(
+                f"put the command first, as in: {program_name()} {options.flags[0]}"
+            )
     else:
         options = build_parser().parse_args(arguments)
     add_to_start_up_list("DEFENSELAB_PLUGINS", vars(options).pop("plugin", None))

@@ -7,8 +7,8 @@ from ..data.images import check_output_path, save_image
 from ..defenses import build_defense, parse_defense
 from ..errors import InputError
 from ..models.inputs import load_image
-from ..models.loading import as_classifier
 from .terminal import progress_bar
+lazy from ..models.loading import as_classifier
 
 
 def run(options: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-import pandas as pd
+lazy import pandas as pd
 
 from ..papers.measured import add_to_record, figure_text, measured_text, read_record
 from ..papers.published import find_table, tables
@@ -34,6 +34,7 @@ def run(options: argparse.Namespace) -> int:
                 "column": cell.column,
                 "published": figure_text(cell.published, cell.measure) + "?" * cell.uncertain,
                 "measured (95% interval)": "{} ({})".format(*measured_text(cell, found)),
+                "images": found.images,
                 "model": found.model,
             }
         )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+lazy import pandas as pd
 
 from ..errors import InputError
 from ..evaluation.loop import Evaluation
@@ -86,7 +86,7 @@ def _csv_writer(out: str | None, timing: bool) -> Iterator[Callable[[pd.DataFram
         raise InputError(f"{out}: is a folder or a set's labels. Give the rows another name.")
     unfinished = path.with_name(f"{path.name}.part")
     try:
-        with unfinished.open("w", encoding="utf-8", newline="") as file:
+        with unfinished.open("w", newline="") as file:
             yield lambda frame: file.write(as_csv(frame, header=not file.tell(), timing=timing))
         unfinished.replace(path)
     except OSError as error:

@@ -1,6 +1,7 @@
 """Progress in a terminal."""
 
 import contextlib
+import threading
 from collections.abc import Iterator
 
 from tqdm import tqdm
@@ -11,6 +12,7 @@ from ..progress import Progress
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Progress]:
     """A bar on standard error, which appears once the work has taken a second."""
+    tqdm.set_lock(threading.RLock())  # Its own lock starts a helper process.
     layout = "{percentage:3.0f}%|{bar:20}| {elapsed}<{remaining} {desc}"
     with tqdm(total=1, delay=1, leave=False, bar_format=layout, miniters=0, smoothing=0) as bar:
         if not bar.fp.isatty():

@@ -5,9 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+
+lazy from timm.data.imagenet_info import ImageNetInfo
 
 from ..errors import InputError
-from ..lazy import lazy
 
 IMAGENET = "imagenet-1k"
 
@@ -34,7 +36,7 @@ class Classes:
         """Unlike a name, it is unique."""
         return f"{self.name(index)} ({index})"
 
-    @lazy
+    @cached_property
     def _by_name(self) -> dict[str, set[int]]:
         first: dict[str, set[int]] = defaultdict(set)
         synonyms: dict[str, set[int]] = defaultdict(set)
@@ -65,7 +67,7 @@ class Classes:
             )
         return next(iter(matches))
 
-    @lazy
+    @cached_property
     def _by_number(self) -> dict[int, set[int]]:
         """A number is a position, unless that would mistake a class that is named by one."""
         named: dict[int, set[int]] = defaultdict(set)
@@ -83,7 +85,6 @@ def numbered_classes(count: int) -> Classes:
 
 @functools.cache
 def imagenet_classes(subset: str = IMAGENET) -> Classes:
-    from timm.data.imagenet_info import ImageNetInfo
 
     info = ImageNetInfo(subset)
     return Classes(tuple(info.label_descriptions()), tuple(info.label_names()), subset)

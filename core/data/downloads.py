@@ -8,6 +8,7 @@ from typing import Any
 
 import filelock
 from PIL import Image
+lazy from torchvision import datasets
 
 from ..errors import InputError, one_line
 from ..progress import Progress
@@ -39,7 +40,6 @@ def download_set(source: str, progress: Progress) -> ImageSet:
 
 
 def _samples(name: str, root: Path, train: bool) -> list[Sample]:
-    from torchvision import datasets
 
     if name == "imagenette":
         split = "train" if train else "val"

@@ -45,7 +45,7 @@ SUFFIXES = frozenset(
 _FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF"
 _DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 
-ImageSource = str | os.PathLike[str] | bytes | BinaryIO
+type ImageSource = str | os.PathLike[str] | bytes | BinaryIO
 
 _pngs = Recent[bytes](40 * 2**20, size_of=len)
 _decoding = threading.Semaphore(2)  # Bounds the memory that many visitors' uploads take at once.
@@ -139,7 +139,7 @@ def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
             srgb = ImageCms.createProfile("sRGB")
             source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
             return ImageCms.profileToProfile(image, source, srgb, outputMode="RGB") or image
-        except (ImageCms.PyCMSError, OSError):
+        except ImageCms.PyCMSError, OSError:
             pass  # Viewers, too, ignore a profile that is damaged or made for other channels.
     return image.convert("RGB")
 

@@ -14,7 +14,7 @@ from .images import check_file_size, read_file
 
 MAX_FILES = 2_000_000
 
-Listing = dict[str, Callable[[], bytes]]
+type Listing = dict[str, Callable[[], bytes]]
 """Relative path to a function that reads the file."""
 
 

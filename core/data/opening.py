@@ -11,7 +11,7 @@ from .downloads import download_set, is_download
 from .sets import ImageSet, read_set
 from .uploads import private_upload
 
-Data = str | os.PathLike[str] | ImageSet
+type Data = str | os.PathLike[str] | ImageSet
 
 
 def open_set(data: Data, progress: Progress = silent) -> ImageSet:

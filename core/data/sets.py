@@ -23,6 +23,7 @@ class Sample:
     read: Callable[[], bytes]
     label: str | None = None
     origin: str = ""
+    checksum: str = ""  # The file's digest, where that is known without reading it.
 
 
 @dataclass(frozen=True)

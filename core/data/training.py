@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from PIL import Image
@@ -12,7 +13,6 @@ from torch.nn import functional
 
 from ..digest import digest, generator
 from ..errors import InputError
-from ..lazy import lazy
 from ..pixels import from_bytes, to_bytes
 from ..storage.cache import cached
 from .framing import Framing
@@ -63,7 +63,7 @@ class TrainingImages:
         _, height, width = self.framing.shape
         return min(2000, max(_PHOTO_VIEWS, _PHOTO_VIEWS * 224**2 // (height * width)))
 
-    @lazy
+    @cached_property
     def _samples(self) -> list[Sample]:
         return self.images.shuffled(self.seed)[: self._count]
 
@@ -72,16 +72,16 @@ class TrainingImages:
         """The images that are used. As a set of their own, they teach the same."""
         return ImageSet(self.images.source, self._samples)
 
-    @lazy
+    @cached_property
     def key(self) -> str:
         contents = []
         for sample in self._samples:
             with contextlib.suppress(InputError):
-                if content := sample.read():
-                    contents.append(digest(content))
+                if sample.checksum or (content := sample.read()):
+                    contents.append(sample.checksum or digest(content))
         return digest(contents, self.framing, self.seed)
 
-    @lazy
+    @cached_property
     def fingerprints(self) -> Tensor:
         def alone() -> dict[str, Tensor]:
             return {"fingerprints": self._stored()["fingerprints"]}

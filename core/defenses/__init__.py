@@ -8,19 +8,19 @@ from collections.abc import Iterable, Sequence
 
 import torch
 
-from ..data.opening import Data
 from ..errors import InputError
-from ..models.loading import Model
 from ..pixels import PHOTO, Shape
 from ..progress import Progress, silent
 from ..specs import parse_spec
 from .base import Defense, DefenseSettings, Stage
 from .plugins import Declarations, Function, Plugin, add_installed_plugins, plugin_settings
 from .sources import Sources
+lazy from ..data.opening import Data
+lazy from ..models.loading import Model
 
 MAX_CHAIN = 8
 
-Chain = tuple[DefenseSettings, ...]
+type Chain = tuple[DefenseSettings, ...]
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, overload
 
 import torch
 from torch import Tensor, nn
@@ -16,8 +16,6 @@ from ..progress import Progress, silent
 from ..specs import Settings
 from .sources import Sources
 
-T = TypeVar("T")
-
 
 class SharedWork:
     """Steps that several settings of a defense have in common on one batch, each done once."""
@@ -26,7 +24,7 @@ class SharedWork:
         self._results: dict[Hashable, tuple[Any, float]] = {}
         self.seconds_saved = 0.0
 
-    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def once[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         if key in self._results:
             self.seconds_saved += self._results[key][1]
         else:
@@ -60,7 +58,7 @@ class Stage:
     key = ""  # A digest of what it learned from.
     stored: Sequence[tuple[str, Hashable]] = ()  # The kind and key of each cache entry it learned.
 
-    def __init__(self, settings: "DefenseSettings", sources: Sources) -> None:
+    def __init__(self, settings: DefenseSettings, sources: Sources) -> None:
         self.settings = settings
         self.learned_from = sources.training if settings.learns else None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from PIL import Image
 from torch import Tensor
+lazy from skimage.restoration import denoise_tv_chambolle
 
 from ..data.images import to_picture, to_tensor
 from ..specs import parameter
@@ -79,7 +80,6 @@ class TotalVariation(DefenseSettings):
     )
 
     def apply(self, images: Tensor, call: Call) -> Tensor:
-        from skimage.restoration import denoise_tv_chambolle
 
         smoothed = [
             torch.from_numpy(denoise_tv_chambolle(image, self.weight, channel_axis=0))  # type: ignore[no-untyped-call]

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+lazy from tensorly.decomposition import parafac
 
 from ..digest import generator
 from ..linalg import batch_products
@@ -25,7 +26,7 @@ _SLOW_SWEEPS = 30  # From a random start, and at high ranks.
 _RELAXATION = 1.7
 _RIDGE = 2e-4
 
-Factors = tuple[Tensor, Tensor, Tensor]
+type Factors = tuple[Tensor, Tensor, Tensor]
 """Vertical [N, H, r], horizontal [N, W, r] and colour [N, C, r]."""
 
 
@@ -63,7 +64,6 @@ class CP(LowRank):
         return _alternating_least_squares(images, *_repeatable_start(images, self.rank), sweeps)
 
     def tensorly_solver(self, shape: Sequence[int]) -> Callable[..., Any]:
-        from tensorly.decomposition import parafac
 
         # Without the ridge, a flat image gives a singular system.
         return functools.partial(parafac, rank=min(self.rank, _full_rank(shape)), l2_reg=1e-8)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+lazy import tensorly
 
 from ..linalg import leading_directions
 from ..pixels import with_gradient_of
@@ -63,7 +64,6 @@ class LowRank(DefenseSettings):
         raise NotImplementedError
 
     def _with_tensorly(self, images: Tensor, call: Call) -> Tensor:
-        import tensorly
 
         results = []
         for index, image in enumerate(images.detach().permute(0, 2, 3, 1).cpu().double().numpy()):

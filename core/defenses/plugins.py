@@ -24,8 +24,8 @@ from ..specs import Parameter, parameter
 from .base import Call, DefenseSettings, Reconstruction, Stage
 from .sources import Sources
 
-Function = Callable[..., Tensor]
-Declarations = Mapping[str, Mapping[str, Any]]
+type Function = Callable[..., Tensor]
+type Declarations = Mapping[str, Mapping[str, Any]]
 
 _MOST_OVERSHOOT = 0.15  # On average. Sharpening or added noise stays well under this.
 

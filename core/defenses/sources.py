@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePath
 from typing import Self
 
 from ..data.builtin import set_of, training_photos
 from ..data.opening import Data, open_set
 from ..data.training import TrainingImages
-from ..lazy import lazy
 from ..models.classifier import Classifier
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
 from ..pixels import PHOTO, Shape
@@ -50,7 +50,7 @@ class Sources:
         """The cache, for anything that is derived from the images under test."""
         return build() if self.is_private else cached(kind, key, build, progress)
 
-    @lazy
+    @cached_property
     def classifier(self) -> Classifier:
         return as_classifier(DEFAULT_MODEL if self.model is None else self.model, self.progress)
 
@@ -58,7 +58,7 @@ class Sources:
     def shape(self) -> Shape:
         return PHOTO if self.model is None else self.classifier.framing.shape
 
-    @lazy
+    @cached_property
     def original(self) -> Classifier:
         """What defenses learn from. A fine-tuned model keeps the defense that it was tuned on."""
         base = self.classifier.history.base
@@ -69,7 +69,7 @@ class Sources:
         """For lists of what has been learned."""
         return f"from the images of {PurePath(self.training.images.source).name}, seed {self.seed}"
 
-    @lazy
+    @cached_property
     def training(self) -> TrainingImages:
         if self.train_data is None:
             return _default_training(self.original, self.seed)

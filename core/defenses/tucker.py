@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+lazy from tensorly.decomposition import tucker
 
 from ..linalg import leading_span
 from ..pixels import Shape
@@ -60,7 +61,6 @@ class Tucker(LowRank):
         return leading_span(side_by_side(images.mT @ other[:, None]), self.rank)
 
     def tensorly_solver(self, shape: Sequence[int]) -> Callable[..., Any]:
-        from tensorly.decomposition import tucker
 
         height, width, channels = shape
         ranks = [min(self.rank, height, width * channels), min(self.rank, width, height * channels)]

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
 import torch
+lazy import pandas as pd
 
 from ..data.opening import Data
 from ..models.loading import DEFAULT_MODEL, Model

@@ -2,11 +2,16 @@
 
 import contextlib
 import importlib
+import importlib.util
+import shlex
+import sys
 import threading
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
+
+lazy import distributed
 
 from .. import __version__
 from ..errors import InputError, one_line
@@ -16,8 +21,6 @@ from .plan import Case
 from .shipping import pack_chunk, pack_setup
 from .stream import Chunk
 
-T = TypeVar("T")
-
 _CONNECT_SECONDS = 3
 _PACKAGE = __name__.removesuffix(".evaluation.cluster")
 
@@ -25,12 +28,9 @@ _PACKAGE = __name__.removesuffix(".evaluation.cluster")
 @contextlib.contextmanager
 def connected(cluster: Any) -> Iterator[Any]:
     """A client for an address or a cluster object. A client that was given is left open."""
-    try:
-        import distributed
-    except ImportError as error:
-        raise InputError(
-            'A cluster needs Dask. Install it with: pip install ".[cluster]"'
-        ) from error
+    if importlib.util.find_spec("distributed") is None:
+        install = shlex.join([sys.executable, "-m", "pip", "install", "distributed"])
+        raise InputError(f"A cluster needs Dask. Install it with: {install}")
     if isinstance(cluster, distributed.Client):
         yield cluster
         return
@@ -120,8 +120,6 @@ class Remote:
 
 
 def _holder(setup: bytes) -> Any:
-    import distributed
-
     class Holder(distributed.WorkerPlugin):
         def setup(self, worker: Any) -> None:
             self.lock = threading.Lock()
@@ -135,9 +133,7 @@ def _entry() -> Callable[..., tuple[str, Any]]:
     package, version = _PACKAGE, __version__
 
     def defenselab(name: str, task: str, *arguments: object) -> tuple[str, Any]:
-        import sys
-
-        import distributed
+        from distributed import get_worker
 
         with contextlib.suppress(ImportError):
             sys.path += [
@@ -151,7 +147,7 @@ def _entry() -> Callable[..., tuple[str, Any]]:
         if core.__version__ != version:
             return f"A worker has DefenseLab {core.__version__}, not {version}.", None
         try:
-            holder = distributed.get_worker().plugins.get(name)
+            holder = get_worker().plugins.get(name)
             return "", getattr(shipping, task)(holder, *arguments)
         except core.InputError as error:
             return str(error), None

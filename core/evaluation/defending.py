@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from ..defenses.base import Defense, Reconstruction, SharedWork
 from ..digest import digest
-from ..lazy import lazy
 from ..pixels import round_to_8_bits, to_bytes
 from ..progress import Progress
 
@@ -20,13 +20,13 @@ class Batch:
     images: Tensor
     shared: SharedWork = field(default_factory=SharedWork)
 
-    @lazy
+    @cached_property
     def key(self) -> str:
         return digest(to_bytes(self.images))
 
     @torch.no_grad()
     def defended(
-        self, defense: Defense, draw: Hashable, clean: "Batch", progress: Progress
+        self, defense: Defense, draw: Hashable, clean: Batch, progress: Progress
     ) -> Reconstruction:
         """An attacked image gets its clean image's draw, so only the attack sets them apart."""
         result = defense.reconstruct(

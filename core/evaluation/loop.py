@@ -17,7 +17,7 @@ from .plan import Case, Plan
 from .stream import Chunk, ImageStream
 from .subset import class_subset
 
-Listener = Callable[[list[Row]], None]
+type Listener = Callable[[list[Row]], None]
 """Hears all rows, whichever study asks for them."""
 
 

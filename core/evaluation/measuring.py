@@ -6,6 +6,7 @@ import itertools
 import operator
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -19,7 +20,6 @@ from ..defenses.sources import Sources
 from ..device import batch_size, device_name, shrink_batches
 from ..digest import digest
 from ..errors import InputError
-from ..lazy import lazy
 from ..models.classifier import Classifier
 from ..pixels import l2_norms, linf_norms
 from ..progress import Progress, part, silent
@@ -28,7 +28,7 @@ from .metrics import matching_patches, psnr, reconstruction_error, ssim
 from .plan import Case, Plan
 from .stream import Chunk
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 class Measurer:
@@ -68,7 +68,7 @@ class Measurer:
             list(self.rows(half, cases[done:], part(progress, index, 2)))
             for index, half in enumerate(chunk.halves())
         ]
-        yield from map(operator.add, *halves)
+        yield from map(operator.add, *halves, strict=True)
 
     def _all_at_once(
         self, chunk: Chunk, cases: Sequence[Case], progress: Progress
@@ -92,7 +92,7 @@ class Measurer:
         self,
         chunk: Chunk,
         case: Case,
-        defended: "_Defended",
+        defended: _Defended,
         attacked: dict[str, tuple[Batch, Attacked]],
     ) -> list[Row]:
         plan, defense = self.plan, defended.defense
@@ -172,7 +172,7 @@ class _Defended:
             probabilities = torch.stack(answers, 1)
         return _Draws(results, probabilities, seconds / self.draws / len(batch.images))
 
-    @lazy
+    @cached_property
     def _clean(self) -> tuple[_Draws, dict[str, Tensor]]:
         draws, images = self._run(self._chunk.batch), self._chunk.batch.images
         return draws, {

@@ -86,7 +86,7 @@ class Plan:
         combinations = itertools.product(self.defenses, self.attacks, self.threats)
         return [Case(attack, defense, threat) for defense, attack, threat in combinations]
 
-    def changed(self, **values: Any) -> "Plan":
+    def changed(self, **values: Any) -> Plan:
         return dataclasses.replace(self, **values)
 
 

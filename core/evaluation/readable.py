@@ -1,6 +1,6 @@
 """A summary as text: every figure with its attack, budget, threat, count and interval."""
 
-import pandas as pd
+lazy import pandas as pd
 
 from ..attacks import parse_attack
 from ..attacks.base import AttackSettings, Budgeted
@@ -25,7 +25,7 @@ def with_interval(table: pd.DataFrame, name: str, pattern: str) -> list[str]:
         interval = "" if pd.isna(low) else f" ({low:{pattern}}".rstrip("%") + f"–{high:{pattern}})"
         return f"{value:{pattern}}{interval}"
 
-    return list(map(text, table[name], table[f"{name}_low"], table[f"{name}_high"]))
+    return list(map(text, table[name], table[f"{name}_low"], table[f"{name}_high"], strict=True))
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import pandas as pd
+lazy import pandas as pd
 
 CASE = ["attack", "defense", "threat"]
 COLUMNS = {

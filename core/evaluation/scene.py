@@ -1,8 +1,8 @@
 """One image's stages: picture, attack, defense. Each is recomputed only if its inputs changed."""
 
-import dataclasses
+from copy import replace
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import torch
 
@@ -14,7 +14,6 @@ from ..defenses import Chain, assemble, chain_spec, parse_defense
 from ..defenses.base import Defense
 from ..defenses.sources import Sources
 from ..device import device
-from ..lazy import lazy
 from ..models.classifier import Classifier
 from ..progress import Progress
 from ..workers import Obtain
@@ -65,12 +64,9 @@ class Scene:
     draw: int = 0
     chosen_label: int | None = None
 
-    def changed(self, **values: Any) -> "Scene":
-        return dataclasses.replace(self, **values)
-
-    def with_main_parameter(self, value: float) -> "Scene":
+    def with_main_parameter(self, value: float) -> Scene:
         first, *rest = self.chain
-        return self.changed(chain=(first.changed(**{first.main_parameter: value}), *rest))
+        return replace(self, chain=(replace(first, **{first.main_parameter: value}), *rest))
 
     @property
     def defense_spec(self) -> str:
@@ -105,7 +101,7 @@ class Scene:
     def key(self, *parts: object) -> tuple[object, ...]:
         return (self.classifier.key, self.picture.key, self.seed, self.picture.train_data, *parts)
 
-    @lazy
+    @cached_property
     def clean(self) -> Shown:
         def load(progress: Progress) -> Shown:
             image = self.classifier.framing.load(self.picture.name, self.picture.content)
@@ -113,7 +109,7 @@ class Scene:
 
         return self.obtain(("clean", self.classifier.key, self.picture.key), load)
 
-    @lazy
+    @cached_property
     def attack_stage(self) -> tuple[Shown, Attacked]:
         chain = self.chain if self.is_adaptive else parse_defense("none")
         images, label = self.clean.batch.images, self.label
@@ -130,7 +126,7 @@ class Scene:
     def attacked(self) -> Shown:
         return self.attack_stage[0]
 
-    @lazy
+    @cached_property
     def trial(self) -> Trial:
         return self.trial_on(self.attacked)
 

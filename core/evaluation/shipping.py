@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
+lazy import cloudpickle
 
 from .. import device as devices
 from ..attacks import parse_attack
@@ -28,7 +29,6 @@ _OURS = ("core.", "defenselab.", "torch.")
 
 
 def _pack(value: object, own_code: Iterable[object] = ()) -> bytes:
-    import cloudpickle
 
     file = io.BytesIO()
     for module in map(inspect.getmodule, own_code):

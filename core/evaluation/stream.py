@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -12,7 +13,6 @@ from ..data.sets import ImageSet, Sample
 from ..data.training import are_copies
 from ..device import batch_size, device
 from ..errors import InputError
-from ..lazy import lazy
 from ..models.classifier import Classifier
 from .defending import Batch
 
@@ -28,17 +28,17 @@ class Chunk:
     given_labels: Sequence[int] | None
     classifier: Classifier
 
-    @lazy
+    @cached_property
     def predictions(self) -> Tensor:
         return self.classifier.probabilities(self.batch.images).argmax(1)
 
-    @lazy
+    @cached_property
     def labels(self) -> Tensor:
         if self.given_labels is None:
             return self.predictions
         return torch.tensor(self.given_labels, device=device())
 
-    def halves(self) -> list["Chunk"]:
+    def halves(self) -> list[Chunk]:
         middle = len(self.names) // 2
         return [
             Chunk(

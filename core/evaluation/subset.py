@@ -1,6 +1,6 @@
 """A simpler task: only some of a set's classes, as in the D3 paper's 50-class experiment."""
 
-import dataclasses
+from copy import replace
 
 from ..data.sets import ImageSet
 from ..digest import digest
@@ -21,4 +21,4 @@ def class_subset(
         raise InputError(f"{images.source}: has {len(present)} classes, so it cannot give {count}.")
     chosen = set(present[:count])
     samples = [sample for sample in images.samples if indices[sample.label] in chosen]
-    return dataclasses.replace(images, samples=samples), classifier.restricted(chosen)
+    return replace(images, samples=samples), classifier.restricted(chosen)

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import special
+lazy import pandas as pd
+lazy from scipy import special
 
 from .rows import CASE
 
@@ -13,7 +13,7 @@ _SHARES = {"accuracy": "correct", "clean_accuracy": "clean_correct"}
 _MEANS = ("matching_rate", "reconstruction_error", "psnr", "ssim", "linf", "l2", "seconds")
 _Z = 1.959964
 
-Values = Any  # A number, or a Series of them.
+type Values = Any  # A number, or a Series of them.
 
 
 def wilson(successes: Values, count: Values, z: Values = _Z) -> tuple[Values, Values]:
@@ -35,7 +35,7 @@ class Summary:
     def __init__(self) -> None:
         self._sums: pd.DataFrame | None = None
 
-    def add(self, rows: pd.DataFrame) -> "Summary":
+    def add(self, rows: pd.DataFrame) -> Summary:
         if rows.empty:
             return self
         means = rows.reindex(columns=list(_MEANS))

@@ -71,7 +71,7 @@ def run_trial(
     key = (classifier.key, defense.key, clean.key, attacked.key, draw, tolerance)
     entry = {k: v.cpu() for k, v in sources.stored_result("trials", key, measure, progress).items()}
     defended_clean, defended_attacked = map(
-        View, from_bytes(entry["images"]), entry["probabilities"]
+        View, from_bytes(entry["images"]), entry["probabilities"], strict=True
     )
     error, decibels, similarity = entry["metrics"].tolist()
     learned = defense.learned_from + classifier.history.learned_from

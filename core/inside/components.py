@@ -1,6 +1,7 @@
 """Inside CP and Tucker: an image's components, and what each rank keeps."""
 
 from collections.abc import Sequence
+from copy import replace
 from dataclasses import dataclass
 
 import torch
@@ -33,7 +34,7 @@ class Components:
 
 
 def _repeatable(settings: LowRank, **changes: int) -> LowRank:
-    return settings.changed(randomized=False, solver="fast", **changes)
+    return replace(settings, randomized=False, solver="fast", **changes)
 
 
 def components(settings: LowRank, image: Tensor) -> Components:

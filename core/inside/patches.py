@@ -97,7 +97,7 @@ class Pursuit:
     coefficients: Tensor
 
     @classmethod
-    def of(cls, stage: D3Stage, image: Tensor) -> "Pursuit":
+    def of(cls, stage: D3Stage, image: Tensor) -> Pursuit:
         settings = stage.settings
         grid = PatchGrid(image.shape[1], image.shape[2], settings.patch, settings.stride)
         patches = grid.cut((image[None] - stage.mean) / stage.std).flatten(0, 2)

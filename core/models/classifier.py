@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -12,7 +13,6 @@ from ..data.classes import Classes
 from ..data.framing import Framing
 from ..device import batch_size, device
 from ..digest import digest
-from ..lazy import lazy
 from .convolutions import QuickConvolutions
 
 _DERIVED = ("key", "_layers")
@@ -91,7 +91,7 @@ class Classifier(nn.Module):
         """A copy may get other weights, so it keeps nothing that was derived from these."""
         return {k: value for k, value in vars(self).items() if k not in _DERIVED}
 
-    def restricted(self, classes: Collection[int]) -> "Classifier":
+    def restricted(self, classes: Collection[int]) -> Classifier:
         """The same network, answering only with `classes`, which keep their indices."""
         if not classes:
             return self
@@ -101,11 +101,11 @@ class Classifier(nn.Module):
         return view
 
     @property
-    def unrestricted(self) -> "Classifier":
+    def unrestricted(self) -> Classifier:
         whole: Classifier = vars(self).get("_unrestricted", self)
         return whole
 
-    @lazy
+    @cached_property
     def key(self) -> str:
         """A digest of the architecture and the weights, for cache keys."""
         weights = self.state_dict().values()

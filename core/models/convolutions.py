@@ -79,7 +79,7 @@ class _Convolve(torch.autograd.Function):
         return ctx.layer.backward(gradient, ctx.shape), None, None
 
 
-Layers = dict[tuple[object, ...], _Layer]
+type Layers = dict[tuple[object, ...], _Layer]
 
 
 class QuickConvolutions(TorchFunctionMode):

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from ..data.framing import Framing
 from ..data.images import ImageSource, decode, read_file, to_tensor
-from .loading import Model, as_classifier
+lazy from .loading import Model, as_classifier
 
 
 def load_image(

@@ -14,6 +14,7 @@ from ..storage.memory import Recent
 from . import own
 from .classifier import Classifier
 from .wrapping import wrap_classifier
+lazy from .trained import load_named
 
 DEFAULT_MODEL = "resnet50.a1_in1k"
 SUGGESTED_MODELS = {
@@ -25,7 +26,7 @@ SUGGESTED_MODELS = {
     "mobilenetv3_small_100.lamb_in1k": "MobileNetV3 small",
 }
 
-Model = str | os.PathLike[str] | nn.Module
+type Model = str | os.PathLike[str] | nn.Module
 
 _shared = Recent[Classifier](limit=4)
 _loading = threading.Lock()
@@ -43,7 +44,6 @@ def load_classifier(
     if own.is_own(name):
         own.check_may_load(name)
         return own.load_own(name)
-    from .trained import load_named  # timm takes a second to import.
 
     return load_named(name, progress)
 

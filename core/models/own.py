@@ -1,13 +1,17 @@
 """The user's own classifier: a factory function, or a model file that describes it."""
 
 import copy
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from torch import nn
+lazy import timm
+lazy from torchvision import models
 
 from .. import hosting
+from ..cli.program import program_name
 from ..errors import InputError, one_line
 from ..own_code import import_function
 from ..pixels import PHOTO
@@ -53,7 +57,8 @@ def check_may_load(name: str) -> None:
     """A model file can name code, so neither it nor a factory may come from a browser."""
     if hosting.server.is_serving and name not in hosting.named_at_start("DEFENSELAB_MODELS"):
         raise InputError(
-            f"To use your own model here, name it at start-up: defenselab --model {name}"
+            "To use your own model here, name it at start-up: "
+            f"{program_name()} --model {shlex.quote(name)}"
         )
 
 
@@ -132,8 +137,6 @@ def _class_names(given: str | list[Any] | int | None, folder: Path) -> list[str]
 
 def _architecture(values: Mapping[str, Any], classes: int) -> tuple[nn.Module, dict[str, Any]]:
     """The untrained network, and how its library frames and normalises its input."""
-    import timm
-    from torchvision import models
 
     if name := values.get("torchvision"):
         if name not in models.list_models(models):

@@ -10,6 +10,7 @@ from timm.data.imagenet_info import infer_imagenet_subset
 from torch import nn
 from tqdm import tqdm
 
+from ..cli.program import program_name
 from ..data.classes import imagenet_classes, numbered_classes
 from ..data.framing import Framing
 from ..data.tasks import TASKS, Task
@@ -49,7 +50,7 @@ def _config(name: str) -> dict[str, Any]:
         found = None
     if name.removesuffix("-pgd") in TASKS:
         raise InputError(
-            f"{name} has not been trained yet. Use the Workshop, or: defenselab train {name}"
+            f"{name} has not been trained yet. Use the Workshop, or: {program_name()} train {name}"
         )
     if name.lower().endswith((".pt", ".pth", ".ckpt", ".safetensors", ".py")):
         raise InputError(

@@ -8,14 +8,14 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePath
 
-import pandas as pd
+lazy import pandas as pd
 
 from ..errors import InputError
 from ..storage.folders import ASSETS, write_whole
 from ..storage.runs import Run
 from .published import Cell, find_table
 
-Interval = tuple[float, float, float]
+type Interval = tuple[float, float, float]
 """A figure, and the ends of its 95% interval."""
 
 
@@ -68,7 +68,7 @@ def measurements(run: Run, summary: pd.DataFrame) -> list[Measurement]:
 
 def read_record(path: Path) -> list[Measurement]:
     try:
-        return [Measurement(**each) for each in json.loads(path.read_text("utf-8"))]
+        return [Measurement(**each) for each in json.loads(path.read_text())]
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"{path}: this is not a record of measurements.") from error
 
@@ -80,7 +80,7 @@ def recorded() -> list[Measurement]:
 
 def recorded_sets() -> dict[str, str]:
     """What the images behind the recorded figures are, by the name that the commands give them."""
-    return tomllib.loads((ASSETS / "papers" / "recorded-sets.toml").read_text("utf-8"))
+    return tomllib.loads((ASSETS / "papers" / "recorded-sets.toml").read_text())
 
 
 def add_to_record(path: Path, new: Iterable[Measurement]) -> None:
@@ -97,9 +97,9 @@ def figure_text(value: float, measure: str) -> str:
 
 
 def measured_text(cell: Cell, found: Measurement, as_ratio: bool = False) -> tuple[str, str]:
-    """The figure, and its interval with the image count."""
+    """The figure, and its interval."""
     measure = "defense_ratio" if as_ratio else cell.measure
     value, low, high = (
         figure_text(x, measure) for x in (found.ratio if as_ratio else found.figure)
     )
-    return value, f"{low.removesuffix('%')}–{high}, {found.images} images"
+    return value, f"{low.removesuffix('%')}–{high}"

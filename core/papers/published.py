@@ -57,7 +57,7 @@ class Table:
 
 @functools.cache
 def tables() -> Mapping[str, Table]:
-    content = tomllib.loads((ASSETS / "papers" / "published.toml").read_text("utf-8"))
+    content = tomllib.loads((ASSETS / "papers" / "published.toml").read_text())
     return {
         key: _table(key, table, content["papers"][table["paper"]])
         for key, table in content["tables"].items()

@@ -22,7 +22,7 @@ from ..training.tasks import train
 from .measured import Measurement, measurements
 from .published import Cell, Table, find_table
 
-Source = str | os.PathLike[str] | None
+type Source = str | os.PathLike[str] | None
 
 
 @torch.inference_mode(False)

@@ -12,17 +12,17 @@ import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import filelock
-import safetensors.torch
 import torch
 from torch import Tensor
+lazy import filelock
+lazy import safetensors.torch
 
 from ..digest import digest
 from ..errors import InputError
 from ..progress import WAITING, Progress, silent
 from .folders import cache_folder
 
-Entry = dict[str, Tensor]
+type Entry = dict[str, Tensor]
 
 # Raise this with any change that gives other results from the same key.
 RESULTS_VERSION = 2
@@ -78,7 +78,7 @@ def read(path: Path) -> Entry | None:
     try:
         # Not mapped: a mapped file that is later cut short would crash the process.
         entry = safetensors.torch.load_file(path, backend="pread")
-    except (OSError, safetensors.SafetensorError):
+    except OSError, safetensors.SafetensorError:
         return None
     if int(entry.pop(_CHECKSUM, -1)) != _checksum(entry):
         return None

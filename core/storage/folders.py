@@ -9,16 +9,16 @@ import platformdirs
 
 from ..errors import InputError
 
-_ROOT = Path(__file__).resolve().parents[2]
-ASSETS = _ROOT / "assets"
+ROOT = Path(__file__).resolve().parents[2]
+ASSETS = ROOT / "assets"
 
 
 def cache_folder() -> Path:
     """`DEFENSELAB_CACHE`, else `cache/` in a checkout, else the user's cache."""
     if chosen := os.environ.get("DEFENSELAB_CACHE"):
         return Path(chosen).expanduser()
-    if (_ROOT / "pyproject.toml").exists():
-        return _ROOT / "cache"
+    if (ROOT / "pyproject.toml").exists():
+        return ROOT / "cache"
     return platformdirs.user_cache_path("defenselab")
 
 

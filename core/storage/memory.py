@@ -2,14 +2,11 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
 
 import cachetools
 
-T = TypeVar("T")
 
-
-class Recent(Generic[T]):
+class Recent[T]:
     """A thread-safe LRU cache. Work is done outside its lock, so it never holds up other keys."""
 
     def __init__(self, limit: int, size_of: Callable[[T], int] = lambda value: 1) -> None:

@@ -34,7 +34,7 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 
 @dataclass(frozen=True)

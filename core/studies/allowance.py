@@ -1,5 +1,7 @@
 """Whether a shared server lets a visitor start a run."""
 
+from copy import replace
+
 from .. import hosting
 from ..errors import RefusedError
 from ..evaluation.plan import Plan
@@ -30,7 +32,7 @@ def allowed_plan(store: RunStore, plan: Plan) -> Plan:
         for spec in specs:
             for settings in methods(side, spec, shape):
                 settings.check_stops(shape)
-    return plan.changed(limit=min(plan.limit or limits.images, limits.images))
+    return replace(plan, limit=min(plan.limit or limits.images, limits.images))
 
 
 def check_turn(store: RunStore) -> None:

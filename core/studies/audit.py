@@ -1,10 +1,11 @@
 """An audit: which attacks are run against one defense, and the report made from their rows."""
 
+from copy import replace
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
 import torch
+lazy import pandas as pd
 
 from ..attacks import parse_attack
 from ..attacks.base import AttackSettings
@@ -79,7 +80,7 @@ def _roles(main: AttackSettings, queries: int, shape: Shape) -> dict[str, list[s
     attacks: dict[str, AttackSettings] = {
         "noise": Noise.create(shape, **budget),
         "one_step": FGSM.create(shape, **budget),
-        "more_steps": main.changed(steps=min(10_000, 2 * main.steps)),
+        "more_steps": replace(main, steps=min(10_000, 2 * main.steps)),
         "gradient_free": Square.create(shape, queries=queries, **budget),
         # Not PGD: with no bound its random start alone destroys the image, whatever the gradient.
         "unbounded": BIM.create(shape, linf=1.0, steps=max(10, main.steps)),
@@ -89,7 +90,7 @@ def _roles(main: AttackSettings, queries: int, shape: Shape) -> dict[str, list[s
         if key == "linf" and factor != 1:
             scaled = max(1, round(scaled * 255)) / 255
         if factor == 1 or (scaled - size) * (factor - 1) > 0:
-            attacks[role] = main.changed(**{key: scaled})
+            attacks[role] = replace(main, **{key: scaled})
     spec = main.short_spec(shape)
     roles = {"clean": ["none", "white"], "black": [spec, "black"], "grey": [spec, "grey"]}
     roles |= {

@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from copy import replace
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
+lazy import pandas as pd
 
 from ..attacks import parse_attack
 from ..attacks.base import BUDGET_KEYS
@@ -57,7 +58,7 @@ def moved(spec: str, side: str, values: Mapping[Axis, Any], shape: Shape) -> str
                 changes = dict.fromkeys(BUDGET_KEYS) | changes
                 if getattr(chain[position], "minimal", False):
                     changes |= {"minimal": False, "norm": None}
-            chain[position] = chain[position].changed(**changes)
+            chain[position] = replace(chain[position], **changes)
     keys = [axis.key for axis in values]
     return "+".join(settings.short_spec(shape, keep=keys) for settings in chain)
 

@@ -7,8 +7,8 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy import special
+lazy import pandas as pd
+lazy from scipy import special
 
 from ..evaluation.summary import share_text
 

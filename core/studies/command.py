@@ -3,6 +3,7 @@
 import dataclasses
 import shlex
 
+from ..cli.program import program_name
 from ..data.uploads import shown_source
 from ..evaluation.plan import Plan
 from ..storage.runs import Json, Run
@@ -17,7 +18,7 @@ def repeat_command(run: Run) -> str:
 
 def command(kind: str, plan: Json, options: Json, *more: str) -> str:
     plan = plan | {"data": shown_source(plan["data"])}
-    words = ["defenselab", "evaluate" if kind == "sweep" else kind]
+    words = ["evaluate" if kind == "sweep" else kind]
     always: tuple[str, ...] = _ALWAYS
     if kind == "audit":
         del plan["threats"]
@@ -35,4 +36,4 @@ def command(kind: str, plan: Json, options: Json, *more: str) -> str:
         if key in always or value != defaults[key]:
             values = value if key in _LISTS else [] if value is True else [str(value)]
             words += [f"--{_LISTS.get(key, key).replace('_', '-')}", *values]
-    return shlex.join([*words, *more])
+    return f"{program_name()} {shlex.join([*words, *more])}"

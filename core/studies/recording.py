@@ -65,7 +65,11 @@ class RecordedEvaluation(Evaluation):
     def _missing(self, chunk: Chunk, cases: Sequence[Case]) -> Sequence[Case]:
         labels: Sequence[int | None] = chunk.given_labels or [None] * len(chunk.names)
         digests = dict(
-            zip(chunk.names, map(digest, to_bytes(chunk.batch.images), labels), strict=True)
+            zip(
+                chunk.names,
+                map(digest, to_bytes(chunk.batch.images), labels, strict=True),
+                strict=True,
+            )
         )
         for name, value in digests.items():
             if self._digests.setdefault(name, value) != value:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+lazy import pandas as pd
 
 from ..data.uploads import delete_upload
 from ..errors import InputError, unexpected
@@ -17,10 +17,10 @@ from ..evaluation.plan import Plan
 from ..evaluation.rows import as_frame
 from ..progress import Progress
 from ..storage.runs import Json, Run, RunStore
-from .audit import run_audit
 from .jobs import Job, jobs
 from .recording import RecordedEvaluation, versions
-from .search import run_search
+lazy from .audit import run_audit
+lazy from .search import run_search
 
 
 def plan_as_json(plan: Plan) -> Json:

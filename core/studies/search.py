@@ -7,9 +7,10 @@ winner is reported on the other half, which the search never saw.
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
+lazy import optuna
 
 from ..data.opening import Data
 from ..defenses import known_defenses, leading_defenses
@@ -24,9 +25,6 @@ from ..models.loading import DEFAULT_MODEL, Model
 from ..pixels import Shape
 from ..progress import Progress, silent
 from ..storage.runs import Json
-
-if TYPE_CHECKING:
-    import optuna
 
 ENOUGH_IMAGES = 50  # With fewer, a 95% interval is wider than ±14 points.
 _MOST_IMAGES = 400
@@ -158,7 +156,6 @@ def _rows(evaluation: Evaluation, chunk: Chunk, spec: str, progress: Progress) -
 def _search(
     evaluation: Evaluation, chunks: Sequence[Chunk], baseline: Json, give_up: float, clock: _Clock
 ) -> list[Json]:
-    import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
@@ -186,7 +183,7 @@ def _search(
                     hopeless = score["loss"] > give_up + 0.6 / score["images"] ** 0.5
                     if hopeless or trial.should_prune():
                         break
-            except (_OutOfTimeError, RefusedError):
+            except _OutOfTimeError, RefusedError:
                 pass
         if tried[spec]["images"] == baseline["images"]:
             study.tell(trial, _value(tried[spec], give_up))
@@ -241,7 +238,7 @@ def _defaults(name: str, shape: Shape) -> Json:
     return {"defense": name, **positions}
 
 
-def _propose(trial: "optuna.Trial", names: Sequence[str], shape: Shape) -> str:
+def _propose(trial: optuna.Trial, names: Sequence[str], shape: Shape) -> str:
     name = trial.suggest_categorical("defense", names)
     values = {
         key: each.stops[trial.suggest_int(f"{name}.{key}", 0, len(each.stops) - 1)]

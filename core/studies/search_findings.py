@@ -1,5 +1,7 @@
 """A search's result in words."""
 
+from copy import replace
+
 from ..attacks import parse_attack
 from ..attacks.threats import THREAT_TITLES
 from ..evaluation.plan import Plan
@@ -48,7 +50,8 @@ def search_findings(result: Json, give_up: float) -> list[str]:
 
 def white_box_plan(plan: Plan, result: Json) -> Plan:
     """The winner against an attacker who knows it, on the images that it was reported on."""
-    return plan.changed(
+    return replace(
+        plan,
         attacks=("none", *plan.attacks),
         defenses=("none", result["winner"]),
         threats=(*plan.threats, "white"),

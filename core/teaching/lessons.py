@@ -40,7 +40,7 @@ _CONTROL_KEYS: Examples = {
     **{"start": ("Good",), "help": ("Lower removes more.",), "carries_over": (True,)},
 }
 
-Choices = Mapping[str, str]
+type Choices = Mapping[str, str]
 """For each control's name, the label of the chosen option."""
 
 

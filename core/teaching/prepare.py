@@ -1,7 +1,8 @@
 """Computing ahead what the presentation, the lessons and the playground's sliders need."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, TypeVar
+from copy import replace
+from typing import Any
 
 from ..attacks import parse_attack
 from ..attacks.threats import default_surrogate
@@ -17,8 +18,6 @@ from ..workers import Obtain
 from .lessons import lessons
 from .story import METHODS, Story
 
-T = TypeVar("T")
-
 
 def prepare(
     model: str, parts: Sequence[str], defenses: Sequence[str], progress: Progress = silent
@@ -28,7 +27,7 @@ def prepare(
         raise InputError(f"Unknown part '{unknown[0]}'. Choose from {', '.join(_PARTS)}.")
     classifier, recent, done = as_classifier(model, progress), Recent[Any](limit=100), 0.0
 
-    def obtain(key: Hashable, compute: Callable[[Progress], T]) -> T:
+    def obtain[T](key: Hashable, compute: Callable[[Progress], T]) -> T:
         result: T = recent.get(key, lambda: compute(lambda _, message: progress(done, message)))
         return result
 
@@ -36,7 +35,7 @@ def prepare(
     scenes += [_opening(obtain, classifier, spec) for spec in defenses]
     for index, scene in enumerate(scenes):
         done = index / len(scenes)
-        scene.changed().view("defended_attacked")  # A copy, so that its images are not kept.
+        replace(scene).view("defended_attacked")  # A copy, so that its images are not kept.
     return len(scenes)
 
 
@@ -71,11 +70,11 @@ def _sliders(obtain: Obtain, classifier: Classifier) -> Iterator[Scene]:
     (d3,) = scene.chain
     for key, declared in d3.parameters(shape).items():
         if not declared.advanced:
-            yield from (scene.changed(chain=(d3.changed(**{key: s}),)) for s in declared.stops)
+            yield from (replace(scene, chain=(replace(d3, **{key: s}),)) for s in declared.stops)
     for stop in scene.attack.parameters(shape)["linf"].stops:
-        yield scene.changed(attack=scene.attack.changed(linf=stop))
+        yield replace(scene, attack=scene.attack.create(shape, linf=stop))
     for threat in ("white_once", "white", *["black"] * bool(default_surrogate(classifier))):
-        yield scene.changed(threat=threat)
+        yield replace(scene, threat=threat)
 
 
 _PARTS = {"demo": _demo, "lessons": _lessons, "sliders": _sliders}

@@ -1,6 +1,7 @@
 """The presentation: which scenes its five steps show."""
 
 from collections.abc import Iterator
+from copy import replace
 from dataclasses import dataclass
 
 from ..attacks import parse_attack
@@ -20,7 +21,7 @@ class Story:
     scene: Scene
 
     @classmethod
-    def of(cls, obtain: Obtain, classifier: Classifier, picture: Picture, method: str) -> "Story":
+    def of(cls, obtain: Obtain, classifier: Classifier, picture: Picture, method: str) -> Story:
         shape = classifier.framing.shape
         attack, chain = parse_attack("pgd", shape), parse_defense(METHODS[method], shape)
         return cls(Scene(obtain, classifier, picture, attack, chain))
@@ -33,11 +34,15 @@ class Story:
         values = (
             _SPARSITIES if first.name == "d3" else [max(1, round(own * s)) for s in _SHARES_OF_RANK]
         )
-        return [*map(scene.with_main_parameter, values), scene.changed(chain=parse_defense("none"))]
+        return [
+            *map(scene.with_main_parameter, values),
+            replace(scene, chain=parse_defense("none")),
+        ]
 
     @property
     def adaptive(self) -> Scene:
-        return self.scene.changed(threat="white", attack=self.scene.attack.changed(steps=20))
+        attack = parse_attack("pgd:steps=20", self.scene.classifier.framing.shape)
+        return replace(self.scene, threat="white", attack=attack)
 
     def scenes(self) -> Iterator[Scene]:
         """In the order in which the steps need them."""

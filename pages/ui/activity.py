@@ -10,7 +10,7 @@ from core.studies.jobs import Job, jobs
 from . import palette
 from .charts import figure, line, show_chart
 from .runs import job_progress
-from .text import plain
+from .text import markdown, plain
 
 _POINTS = 150
 
@@ -38,7 +38,7 @@ def activity(page: str) -> None:
 
 
 def _job(key: Hashable, job: Job) -> None:
-    st.markdown(f"**{plain(job.title)}**")
+    st.markdown(markdown(t"**{job.title}**"))
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         if job.active:
             job_progress(job)

@@ -13,7 +13,7 @@ from core.studies.checks import FAILED, INCONCLUSIVE, PASSED, ROLE_TITLES, WITHI
 
 from . import palette
 from .charts import Figure, Trace, error_bars, figure, line, show_figure
-from .text import banner, mark, plain
+from .text import banner, mark, markdown
 
 _MARKS = {PASSED: "✓ Passed", FAILED: "✗ Failed", INCONCLUSIVE: "? Inconclusive"}
 
@@ -32,11 +32,10 @@ def audit_report(audit: Audit, finished: bool) -> None:
     )
     for pair in zip(audit.checks[::2], audit.checks[1::2], strict=True):
         for column, check in zip(st.columns(2, border=True), pair, strict=True):
+            title = t"**{_MARKS[check.status]}: {check.title}**"
             column.markdown(
-                f"**{_MARKS[check.status]}: {check.title}**  \n{plain(check.sentence)}  "
-                f"\n:small[:gray[{plain(check.evidence)}]]"
+                markdown(t"{title}  \n{check.sentence}  \n:small[:gray[{check.evidence}]]")
             )
-
     st.markdown("**The worst case per image**, over every attack within the budget")
     st.dataframe(per_image(audit), height=min(420, 38 + 35 * len(audit.per_image)))
 

@@ -22,7 +22,7 @@ from .resending import resend
 
 _ROUND_TRIP_SECONDS = 1
 
-Change = dict[str, tuple[object, str]]
+type Change = dict[str, tuple[object, str]]
 """For each control's key, its value and how the URL spells it."""
 
 

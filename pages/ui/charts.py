@@ -11,8 +11,8 @@ import streamlit as st
 from . import palette
 from .print_figure import print_figure
 
-Figure = dict[str, Any]
-Trace = dict[str, Any]
+type Figure = dict[str, Any]
+type Trace = dict[str, Any]
 
 
 def as_text(text: str) -> str:

@@ -1,6 +1,7 @@
 """Widgets made from parameter declarations. Their values live in the URL."""
 
 from collections.abc import Callable, Iterable
+from copy import replace
 from typing import Any
 
 import streamlit as st
@@ -18,14 +19,14 @@ from core.pixels import Shape
 from core.specs import Parameter, Settings, Value
 from core.teaching.glossary import with_definitions
 
-from .text import plain
+from .text import markdown, plain
 from .waiting import computed
 
 THREAT_HELP = "\n\n".join(f"**{THREAT_TITLES[name]}**: {text}." for name, text in THREATS.items())
 BUDGET_NAMES = {"linf": "L∞", "l2": "L2", "relative": "Relative", "minimal": "Minimal"}
 LINKED: dict[str, Any] = {"bind": "query-params"}
 
-Callback = Callable[[], None] | None
+type Callback = Callable[[], None] | None
 
 
 def model_control() -> Classifier:
@@ -238,8 +239,8 @@ def _main_keys(kind: type[Settings]) -> list[str]:
 
 def as_sliders_stand(first: DefenseSettings) -> DefenseSettings:
     """The leading defense, with what its main controls say now, though they are not drawn."""
-    return first.changed(
-        **{key: st.session_state[f"{first.name}.{key}"] for key in _main_keys(type(first))}
+    return replace(
+        first, **{key: st.session_state[f"{first.name}.{key}"] for key in _main_keys(type(first))}
     )
 
 
@@ -262,9 +263,7 @@ def _method_control(label: str, key: str, known: Any, default: str | None = None
         names,
         names.index(default) if default else 0,
         format_func=lambda name: known[name].title,
-        help="\n\n".join(
-            f"**{plain(each.title)}**: {plain(each.summary)}" for each in known.values()
-        ),
+        help="\n\n".join(markdown(t"**{each.title}**: {each.summary}") for each in known.values()),
         key=key,
         **LINKED,
     )

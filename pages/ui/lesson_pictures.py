@@ -1,7 +1,6 @@
 """A lesson's pictures: one row for a single photo, or a row for each kind of picture."""
 
 from collections.abc import Sequence
-from html import escape
 
 import streamlit as st
 
@@ -10,6 +9,7 @@ from core.teaching.lessons import PICTURES
 
 from .playground.closeups import noise_pictures
 from .playground.panels import image_panel, show_image
+from .text import mark, show_html
 
 _NOISES = ("noise", "surviving_noise")
 
@@ -39,7 +39,7 @@ def _single(scene: Scene, name: str) -> None:
     else:
         _, note, image = noise_pictures(scene)[_NOISES.index(name)]
         with st.container(gap="xsmall"):
-            st.html(f'<div class="panel-title"><b>{PICTURES[name]}</b></div>')
+            show_html(t'<div class="panel-title"><b>{PICTURES[name]}</b></div>')
             show_image(image, PICTURES[name])
             st.caption(f"{note.partition('. ')[0]}.")
 
@@ -51,5 +51,5 @@ def _small(scene: Scene, name: str) -> None:
         return
     view = scene.view(name)
     show_image(view.image, alt)
-    mark = "✓" if scene.is_right(name) else "<b>✗</b>"
-    st.html(f'<p class="small">{mark} {escape(scene.classifier.classes.name(view.prediction))}</p>')
+    predicted = scene.classifier.classes.name(view.prediction)
+    show_html(t'<p class="small">{mark(scene.is_right(name))} {predicted}</p>')

@@ -4,6 +4,8 @@ import io
 from html import unescape
 from typing import Any
 
+lazy from matplotlib.figure import Figure
+
 _MARKERS = {
     **{"circle": "o", "square": "s", "diamond": "D", "triangle-up": "^", "triangle-down": "v"},
     **{"cross": "P", "x": "X", "star": "*", "pentagon": "p", "hexagon": "h"},
@@ -20,7 +22,6 @@ def _text(plotly_text: str) -> str:
 
 def print_figure(chart: dict[str, Any], suffix: str) -> bytes:
     """Draw one of this package's Plotly dicts with Matplotlib, as `svg` or `png`."""
-    from matplotlib.figure import Figure
 
     layout = chart["layout"]
     page = Figure((6, 3.6))

@@ -15,6 +15,7 @@ from core.storage.folders import ASSETS
 from .resending import resend
 from .text import errors_shown
 from .visitor import is_admitted, remember_browser
+lazy from .waiting import page_run
 
 _PAGES = Path(__file__).resolve().parents[1]
 _NAMES = ("playground", "tradeoffs", "audit", "inside", "learn", "present", "papers", "workshop")
@@ -42,7 +43,6 @@ def run() -> None:
         with st.spinner("Starting DefenseLab…"):
             importlib.import_module("timm")  # The command may be importing it in another thread.
             module = importlib.import_module(f"pages.{chosen.title.lower()}")
-            from .waiting import page_run
         with page_run():
             module.render()
 

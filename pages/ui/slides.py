@@ -1,9 +1,8 @@
 """The presentation's five steps. Every sentence follows from what was computed."""
 
 from collections.abc import Callable
-from html import escape
+from string.templatelib import Template
 
-import streamlit as st
 from torch import Tensor
 
 from core.data.images import to_png
@@ -14,14 +13,14 @@ from core.pixels import is_photo_sized
 from core.teaching.story import Story
 
 from . import palette
-from .text import mark
+from .text import mark, show_html
 
-_WIPE_SCRIPT = """<script>window.moveWipe ??= ({ target }) =>
+_WIPE_SCRIPT = Template("""<script>window.moveWipe ??= ({ target }) =>
   target.closest(".wipe")?.style.setProperty("--at", `${target.value}%`);
 // A slider that kept the focus would swallow the clicker's keys.
 window.leaveWipe ??= ({ target }) => target.closest(".wipe") && target.blur();
 document.addEventListener("input", window.moveWipe);
-document.addEventListener("pointerup", window.leaveWipe)</script>"""
+document.addEventListener("pointerup", window.leaveWipe)</script>""")
 
 
 def photo(story: Story) -> None:
@@ -31,9 +30,9 @@ def photo(story: Story) -> None:
         "A computer looks at a picture" if is_right else "The computer gets this picture wrong",
         _image(scene.clean.view.image, "The picture"),
         _answer("The computer says", scene, "clean"),
-        "<p>It has learned from many examples to name what it sees.</p>"
+        t"<p>It has learned from many examples to name what it sees.</p>"
         if is_right
-        else f"<p>It should say {_truth(scene)}. Choose another picture below.</p>",
+        else t"<p>It should say {_truth(scene)}. Choose another picture below.</p>",
     )
 
 
@@ -47,8 +46,8 @@ def attack(story: Story) -> None:
         _wipe(clean, attacked, "Untouched", "Attacked"),
         _answer("Untouched", scene, "clean"),
         _answer("Attacked", scene, "attacked"),
-        f'<div class="aside">{pattern}<p>An attacker added this pattern, shown {gain} times '
-        "stronger here. Drag across the picture and try to spot it.</p></div>",
+        t'<div class="aside">{pattern}<p>An attacker added this pattern, shown {gain} times '
+        t"stronger here. Drag across the picture and try to spot it.</p></div>",
     )
 
 
@@ -69,19 +68,19 @@ def defense(story: Story) -> None:
         ),
         _answer("Attacked", scene, "attacked"),
         _answer("Attacked, then cleaned", scene, "defended_attacked"),
-        f"<p>We redraw the picture from simple pieces before the computer sees it. {after}</p>",
+        t"<p>We redraw the picture from simple pieces before the computer sees it. {after}</p>",
     )
 
 
 def tradeoff(story: Story) -> None:
     names = ("Very harsh cleaning", "Harsh", "Medium", "Gentle", "No cleaning")
     scenes = story.strengths
-    cards = "".join(
-        f"<div><h3>{name}</h3>{_image(scene.trial.defended_attacked.image, name)}"
-        f"{_answer('With no attack', scene, 'defended_clean', sure=False)}"
-        f"{_answer('Under attack', scene, 'defended_attacked', sure=False)}</div>"
+    cards = [
+        t"<div><h3>{name}</h3>{_image(scene.trial.defended_attacked.image, name)}"
+        t"{_answer('With no attack', scene, 'defended_clean', sure=False)}"
+        t"{_answer('Under attack', scene, 'defended_attacked', sure=False)}</div>"
         for name, scene in zip(names, scenes, strict=True)
-    )
+    ]
     working = sum(s.is_right("defended_clean") and s.is_right("defended_attacked") for s in scenes)
     can_lose = not all(scene.is_right("defended_clean") for scene in scenes[:-1])
     is_tradeoff = can_lose and scenes[-1].is_right("clean") and not scenes[-1].is_right("attacked")
@@ -90,11 +89,11 @@ def tradeoff(story: Story) -> None:
         if is_tradeoff
         else "How hard should we clean?"
     )
-    st.html(
-        f'<h2 class="headline">{headline}</h2>'
-        f'<div class="strengths">{cards}</div><p class="moral">For this picture, '
-        f"{working or 'none'} "
-        f"of these {len(scenes)} {'gets' if working < 2 else 'get'} both answers right.</p>"
+    show_html(
+        t'<h2 class="headline">{headline}</h2>'
+        t'<div class="strengths">{cards}</div><p class="moral">For this picture, '
+        t"{working or 'none'} "
+        t"of these {len(scenes)} {'gets' if working < 2 else 'get'} both answers right.</p>"
     )
 
 
@@ -115,7 +114,7 @@ def adaptive(story: Story) -> None:
         _wipe(scene.clean.view.image, scene.attacked.view.image, "Untouched", "New attack"),
         _answer("First attack, then cleaned", story.scene, "defended_attacked"),
         _answer("New attack, then cleaned", scene, "defended_attacked"),
-        f"<p>The new pattern is just as faint, but it is made to survive the cleaning. {moral}</p>",
+        t"<p>The new pattern is just as faint, but it is made to survive the cleaning. {moral}</p>",
     )
 
 
@@ -128,37 +127,37 @@ SLIDES: dict[str, Callable[[Story], None]] = {
 }
 
 
-def _slide(headline: str, picture: str, *beside: str) -> None:
-    st.html(
-        f'<h2 class="headline">{headline}</h2>'
-        f'<div class="slide">{picture}<div>{"".join(beside)}</div></div>{_WIPE_SCRIPT}',
+def _slide(headline: str, picture: Template, *beside: Template) -> None:
+    show_html(
+        t'<h2 class="headline">{headline}</h2>'
+        t'<div class="slide">{picture}<div>{list(beside)}</div></div>{_WIPE_SCRIPT}',
         unsafe_allow_javascript=True,
     )
 
 
 def _truth(scene: Scene) -> str:
-    return f"“{escape(scene.classifier.classes.name(scene.label))}”"
+    return f"“{scene.classifier.classes.name(scene.label)}”"
 
 
-def _image(image: Tensor, alt: str) -> str:
-    style = "" if is_photo_sized(image.shape) else ' style="image-rendering:pixelated"'
-    return f'<img src="{data_url(to_png(image), "png")}" alt="{alt}"{style}>'
+def _image(image: Tensor, alt: str) -> Template:
+    style = None if is_photo_sized(image.shape) else t' style="image-rendering:pixelated"'
+    return t'<img src="{data_url(to_png(image), "png")}" alt="{alt}"{style}>'
 
 
-def _wipe(before: Tensor, after: Tensor, left: str, right: str) -> str:
+def _wipe(before: Tensor, after: Tensor, left: str, right: str) -> Template:
     return (
-        f'<div class="wipe">{_image(before, left)}{_image(after, right)}'
-        f"<span>{left}</span><span>{right}</span>"
-        f'<input type="range" value="50" aria-label="Wipe between {left} and {right}"></div>'
+        t'<div class="wipe">{_image(before, left)}{_image(after, right)}'
+        t"<span>{left}</span><span>{right}</span>"
+        t'<input type="range" value="50" aria-label="Wipe between {left} and {right}"></div>'
     )
 
 
-def _answer(title: str, scene: Scene, name: str, sure: bool = True) -> str:
+def _answer(title: str, scene: Scene, name: str, sure: bool = True) -> Template:
     view, is_right = scene.view(name), scene.is_right(name)
-    confidence = f"<small>{float(view.probabilities.max()):.0%} sure</small>" * sure
+    confidence = t"<small>{float(view.probabilities.max()):.0%} sure</small>" if sure else None
     return (
-        '<div class="answer" '
-        f'style="--colour:{palette.CLEAN if "clean" in name else palette.ATTACKED}">'
-        f"<small>{title}</small><b>{mark(is_right)} "
-        f"{escape(scene.classifier.classes.name(view.prediction))}</b>{confidence}</div>"
+        t'<div class="answer" '
+        t'style="--colour:{palette.CLEAN if "clean" in name else palette.ATTACKED}">'
+        t"<small>{title}</small><b>{mark(is_right)} "
+        t"{scene.classifier.classes.name(view.prediction)}</b>{confidence}</div>"
     )

@@ -1,12 +1,13 @@
 """Waiting for computation without blocking the next change of a control."""
 
+import atexit
 import contextlib
 import functools
 import gc
 import time
 import uuid
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TypeVar
+from copy import replace
 
 import streamlit as st
 
@@ -17,8 +18,6 @@ from core.studies.jobs import jobs
 from core.workers import Obtain, workers
 
 from .text import plain
-
-T = TypeVar("T")
 
 _QUIET_SECONDS = 0.4  # Before the bar appears, and between updates, which cost the browser time.
 
@@ -42,9 +41,11 @@ def page_run() -> Iterator[None]:
 def _freeze_start_up_objects() -> None:
     """The libraries' objects never die, and collecting among them stalls a rerun."""
     gc.freeze()
+    # Triton, which torchvision imports, reports as a leak whatever is not collected at exit.
+    atexit.register(gc.unfreeze)
 
 
-def computed(key: Hashable, compute: Callable[[Progress], T], *, remember: bool = True) -> T:
+def computed[T](key: Hashable, compute: Callable[[Progress], T], *, remember: bool = True) -> T:
     """The result for `key`, with a progress bar if it is slow. `compute` must not call `st`."""
     due, shown = time.monotonic() + _QUIET_SECONDS, False
 
@@ -67,11 +68,11 @@ def compute_ahead(scenes: Sequence[Scene]) -> None:
 
     def plan(obtain: Obtain) -> None:
         for scene in scenes:
-            scene.changed(obtain=obtain).view("defended_attacked")
+            replace(scene, obtain=obtain).view("defended_attacked")
         if scenes:  # If all came from the cache, the classifier's slow first pass is still to come.
             classifier, images = (
                 scenes[0].classifier,
-                scenes[0].changed(obtain=obtain).clean.batch.images,
+                replace(scenes[0], obtain=obtain).clean.batch.images,
             )
             obtain(
                 ("first pass", classifier.key),

@@ -114,7 +114,7 @@ class D3(DefenseSettings):
     def recipe(self) -> Recipe:
         return Recipe(self.atoms, self.patch, self.diversity, self.saliency, self.keep_mean)
 
-    def build(self, sources: Sources, earlier: Sequence[Stage]) -> "D3Stage":
+    def build(self, sources: Sources, earlier: Sequence[Stage]) -> D3Stage:
         return D3Stage(self, sources)
 
 

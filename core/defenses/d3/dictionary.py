@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -10,7 +11,6 @@ from torch import Tensor
 from ... import hosting
 from ...device import device
 from ...digest import digest, generator
-from ...lazy import lazy
 from ...progress import Progress, part
 from ...storage.cache import cached
 from ...storage.memory import Recent
@@ -74,7 +74,7 @@ class Learner:
             f"{unusual}, for {self.sources.original.name}, {self.sources.origin}"
         )
 
-    @lazy
+    @cached_property
     def sampler(self) -> PatchSampler:
         classifier, training = self.sources.original, self.sources.training
         maps = None

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
-Choice = tuple[Tensor, Tensor]
+type Choice = tuple[Tensor, Tensor]
 """For each residual, the index of an atom and their inner product."""
 
-Chooser = Callable[[Tensor], Choice]
+type Chooser = Callable[[Tensor], Choice]
 
 
 def matching_pursuit(

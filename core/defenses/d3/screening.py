@@ -65,13 +65,13 @@ class Screen:
     index: Tensor  # Each row's place in the dictionary.
 
     @classmethod
-    def of(cls, atoms: Tensor, basis: Tensor, dtype: torch.dtype) -> "Screen":
+    def of(cls, atoms: Tensor, basis: Tensor, dtype: torch.dtype) -> Screen:
         projected = inner_products(atoms, basis)
         leftover, index = (1 - projected.square().sum(1)).clamp_min(0).sqrt().sort(descending=True)
         codes, step = _encode(projected[index], projected.abs().max(), dtype)
         return cls(basis, codes, float(step), leftover, index)
 
-    def among(self, allowed: Tensor) -> "Screen":
+    def among(self, allowed: Tensor) -> Screen:
         """The screen of only those atoms for which `allowed` is true."""
         rows = allowed[self.index].nonzero()[:, 0]
         codes = self.codes.index_select(0, rows)

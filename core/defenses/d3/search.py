@@ -1,11 +1,11 @@
 """Finding each residual's best atom in one level's dictionary."""
 
 import math
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from ...lazy import lazy
 from ...linalg import inner_products, paired_products, row_argmax
 from .pursuit import Choice
 from .screening import Screen, leading_basis, screening_dtype
@@ -33,7 +33,7 @@ class AtomSearch:
         self._cosine += 0.06 * atoms.is_cuda  # There, a longer shortlist costs next to nothing.
         self._basis, self._dtype = basis, screening_dtype(atoms.device)
 
-    @lazy
+    @cached_property
     def _screen(self) -> Screen | None:
         if not len(self._basis) or self.atoms.is_mps:  # MPS has no sampled product.
             return None

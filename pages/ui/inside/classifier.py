@@ -1,6 +1,7 @@
 """The classifier's side: where it looks, and its decision regions."""
 
 import functools
+from copy import replace
 
 import streamlit as st
 import torch
@@ -57,7 +58,7 @@ def regions(scene: Scene) -> None:
         torch.linspace(-4, 4, 9 if fine else 5),
     )
     sides = {
-        "With no defense": scene.changed(chain=parse_defense("none")),
+        "With no defense": replace(scene, chain=parse_defense("none")),
         "With the defense": scene,
     }
     for column, (title, side) in zip(st.columns(2), sides.items(), strict=True):

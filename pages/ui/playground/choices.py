@@ -1,5 +1,7 @@
 """The controls that choose a scene, which the Playground and Inside pages share."""
 
+from copy import replace
+
 import streamlit as st
 
 from core import hosting
@@ -50,7 +52,7 @@ def choose_scene(on_slide: Callback = None) -> Scene:
     scene = Scene(computed, classifier, picture, attack, chain, threat, tolerance / 255, seed, draw)
     check_allowed(scene)
     with st.container(horizontal=True, vertical_alignment="center"):
-        return scene if scene.is_labelled else scene.changed(chosen_label=_true_class(scene))
+        return scene if scene.is_labelled else replace(scene, chosen_label=_true_class(scene))
 
 
 def check_allowed(scene: Scene) -> Scene:

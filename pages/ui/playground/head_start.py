@@ -6,6 +6,7 @@ nothing here decides what stays on screen.
 
 import contextlib
 from collections.abc import Callable
+from copy import replace
 
 import streamlit as st
 
@@ -41,7 +42,7 @@ def with_head_start(draw: Callable[[Scene], None], scene: Scene, is_last: bool =
     workers.make_room()
     with contextlib.suppress(Exception):  # The whole page meets it again, and shows it.
         first, *rest = scene.chain
-        draw(check_allowed(scene.changed(chain=(as_sliders_stand(first), *rest))))
+        draw(check_allowed(replace(scene, chain=(as_sliders_stand(first), *rest))))
         if not is_last:
             return
         let_browser_paint()

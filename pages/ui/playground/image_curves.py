@@ -1,6 +1,7 @@
 """Curves for the one image in the playground."""
 
 from collections.abc import Sequence
+from copy import replace
 
 import streamlit as st
 
@@ -83,7 +84,7 @@ def _values(first: DefenseSettings, declared: Parameter, current: float) -> list
         # Other settings have other dictionaries, whose further levels could take minutes to learn.
         reach, others = (
             st.session_state.setdefault("curve_reach", {}),
-            first.changed(**{first.main_parameter: stops[0]}),
+            replace(first, **{first.main_parameter: stops[0]}),
         )
         reached = reach[others] = max(current, reach.get(others, 0))
         label = (

@@ -1,7 +1,7 @@
 """Pictures, and the classifier's answers under them."""
 
 import contextlib
-from html import escape
+from string.templatelib import Template
 
 import streamlit as st
 from torch import Tensor
@@ -13,7 +13,7 @@ from core.evaluation.scene import VIEW_TITLES, Scene
 from core.evaluation.trial import View
 
 from .. import palette
-from ..text import judged, mark, plain
+from ..text import judged, mark, markdown, show_html
 
 
 def show_image(image: Tensor, alt: str) -> None:
@@ -27,20 +27,21 @@ def show_image(image: Tensor, alt: str) -> None:
 def captioned(image: Tensor, title: str, note: str = "", alt: str = "") -> None:
     with st.container(gap="xsmall"):
         show_image(image, alt or title)
-        st.markdown(f":small[**{plain(title)}**]" + f"  \n:small[{plain(note)}]" * bool(note))
+        below = t"  \n:small[{note}]" if note else None
+        st.markdown(markdown(t":small[**{title}**]{below}"))
 
 
 def image_panel(scene: Scene, name: str, file: str = "", answers: int = 5) -> None:
     """One of a scene's views with the classifier's answers, and with `file`, its download."""
     title, view, classes = VIEW_TITLES[name], scene.view(name), scene.classifier.classes
-    verdict = f"{mark(scene.is_right(name))} <i>{judged(scene.is_right(name))}</i>"
+    verdict = t"{mark(scene.is_right(name))} <i>{judged(scene.is_right(name))}</i>"
     colour = palette.CLEAN if "clean" in name else palette.ATTACKED
     with st.container(
         gap="xsmall", key=f"panel-{title.lower().replace(' ', '-').replace(',', '')}"
     ):
-        st.html(f'<div class="panel-title"><b>{title}</b><span>{verdict}</span></div>')
+        show_html(t'<div class="panel-title"><b>{title}</b><span>{verdict}</span></div>')
         show_image(view.image, f"{title}: classified as {classes.name(view.prediction)}")
-        st.html(_top_answers(view, classes, scene.label, colour, answers))
+        show_html(_top_answers(view, classes, scene.label, colour, answers))
         if file:
             st.download_button(
                 "Download PNG",
@@ -54,14 +55,11 @@ def image_panel(scene: Scene, name: str, file: str = "", answers: int = 5) -> No
             )
 
 
-def _top_answers(view: View, classes: Classes, label: int, colour: str, count: int) -> str:
+def _top_answers(view: View, classes: Classes, label: int, colour: str, count: int) -> Template:
     probabilities, indices = view.probabilities.topk(min(count, len(classes)))
     rows = []
     for probability, index in zip(probabilities.tolist(), indices.tolist(), strict=True):
-        name = escape(classes.name(index))
-        name = f"<b>✓ {name}</b>" if index == label else name
-        rows.append(
-            "<li "
-            f'style="--share:{probability:.1%}"><span>{name}</span><span>{probability:.1%}</span></li>'
-        )
-    return f'<ol class="top-five" style="--colour:{colour}">{"".join(rows)}</ol>'
+        name = t"<b>✓ {classes.name(index)}</b>" if index == label else classes.name(index)
+        share = f"{probability:.1%}"
+        rows.append(t'<li style="--share:{share}"><span>{name}</span><span>{share}</span></li>')
+    return t'<ol class="top-five" style="--colour:{colour}">{rows}</ol>'

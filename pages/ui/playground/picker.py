@@ -12,7 +12,7 @@ from core.data.classes import Classes
 from core.data.pictures import OPENING_PHOTO, Picture, gallery_pictures, make_picture
 
 from ..changes import Change
-from ..text import plain
+from ..text import plain, thumbnail
 
 _MAX_UPLOADS = 60
 
@@ -122,7 +122,7 @@ def picture_picker(classes: Classes, with_camera: bool = False) -> Picture:
 
 
 def _strip(pictures: dict[str, Picture], **options: Any) -> Picture:
-    captions = [f"![{plain(each.name)}]({each.thumbnail})" for each in pictures.values()]
+    captions = [thumbnail(each) for each in pictures.values()]
     chosen = st.radio(
         "Image",
         list(pictures),

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from core.cli.program import program_name
 from core.data.images import to_png
 from core.data.pictures import data_url
 from core.device import device_name
@@ -78,4 +79,4 @@ def _command(scene: Scene) -> str:
         )
     if classifier.among:
         notes.append(f"Give its whole set as --data, with --classes {len(classifier.among)}.")
-    return "\n# ".join([shlex.join(["defenselab", "evaluate", *words]), *notes])
+    return "\n# ".join([f"{program_name()} evaluate {shlex.join(words)}", *notes])

@@ -1,6 +1,6 @@
 """The images behind one point of a sweep, each a click away from the playground."""
 
-import dataclasses
+from copy import replace
 
 import pandas as pd
 import streamlit as st
@@ -20,7 +20,7 @@ from core.studies.running import saved_rows
 from .. import router
 from ..changes import attack_change, defense_change, request_change, threat_change
 from ..playground.picker import picture_change
-from ..text import plain
+from ..text import plain, thumbnail
 from ..visitor import run_store
 
 _PER_PAGE = 12
@@ -73,16 +73,14 @@ def _example(run: Run, row: pd.Series, sample: Sample | None) -> None:
         st.caption(plain(str(error)))
         return
     name = plain(picture.name)
-    if st.button(
-        f"![{name}]({picture.thumbnail})", key=f"open.{row['image']}", type="tertiary", help=name
-    ):
+    if st.button(thumbnail(picture), key=f"open.{row['image']}", type="tertiary", help=name):
         open_in_playground(run, row, picture)
 
 
 def open_in_playground(run: Run, row: pd.Series, picture: Picture) -> None:
     plan = run.plan
     label = int(row["label"]) if row["score"] == "accuracy" else None
-    picture = dataclasses.replace(
+    picture = replace(
         picture,
         label=label,
         task=plan["model"],

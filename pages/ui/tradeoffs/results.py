@@ -1,6 +1,7 @@
 """What a sweep or a search has found so far."""
 
 from collections.abc import Callable, Sequence
+from copy import replace
 
 import pandas as pd
 import streamlit as st
@@ -32,7 +33,9 @@ def sweep_results(run: Run, overlaid: Sequence[Run]) -> None:
         return
     with st.container():
         if white_box_gap(table):
-            _white_box_offer(run, Plan(**run.plan).changed(threats=(*run.plan["threats"], "white")))
+            _white_box_offer(
+                run, replace(Plan(**run.plan), threats=(*run.plan["threats"], "white"))
+            )
     tabs = st.tabs(
         ["Curves", "Pareto front", "Proxy metrics", "Table"],
         key="view",
@@ -112,7 +115,7 @@ def _attacked_cases(run: Run, table: pd.DataFrame) -> pd.DataFrame | None:
             "Measure accuracy too",
             f"{run.name}, with accuracy",
             "sweep",
-            Plan(**run.plan).changed(quick=False),
+            replace(Plan(**run.plan), quick=False),
         )
         return None
     groups = scatter.attacked_cases(table)
@@ -185,7 +188,7 @@ def search_results(run: Run) -> None:
         st.warning(plain(rest[-1]))
     if result["too_few"] and not hosting.limits():
         larger, more_time = (
-            plan.changed(data="imagenette", limit=400),
+            replace(plan, data="imagenette", limit=400),
             {"seconds": max(600, options["seconds"])},
         )
         text = (

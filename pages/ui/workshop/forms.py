@@ -26,7 +26,7 @@ _EXPLANATIONS = (
 )
 _DOWNLOADS = {f"{title}, training part": f"{name}-train" for name, title in DOWNLOADS.items()}
 
-Request = Callable[[], None]
+type Request = Callable[[], None]
 
 
 def sidebar() -> None:

@@ -12,7 +12,7 @@ from core.models.trained import import_model
 from core.storage import cache, library, trained
 from core.storage.folders import cache_folder
 
-from ..text import errors_shown, plain
+from ..text import errors_shown, markdown, plain
 
 
 def _size(count: float) -> str:
@@ -43,7 +43,7 @@ def _describe(name: str) -> str:
 def models() -> None:
     st.subheader("Trained models", anchor=False)
     for name in trained.names():
-        text = f"**{plain(name)}**  \n:small[{plain(_describe(name))}]"
+        text = markdown(t"**{name}**  \n:small[{_describe(name)}]")
         actions = (functools.partial(action, name) for action in (trained.export, trained.delete))
         _item(text, name, f"{name}{trained.SUFFIX}", *actions)  # type: ignore[arg-type]
     if not trained.names():
@@ -57,7 +57,7 @@ def learned_defenses() -> None:
     items = library.learned()
     for item in items:
         levels = f"{len(item.paths)} levels, " * (len(item.paths) > 1)
-        text = f"{plain(item.about)}  \n:small[{levels}{_size(item.size)}]"
+        text = markdown(t"{item.about}  \n:small[{levels + _size(item.size)}]")
         file = re.sub(r"\W+", "-", item.about.lower())[:80]
         _item(text, digest(item.about), f"{file}.zip", item.export, item.delete)
     if not items:

@@ -33,7 +33,7 @@ if unknown := set(options.names) - set(NAMES):
 with tempfile.TemporaryDirectory() as scratch:
     os.environ["DEFENSELAB_CACHE"] = os.path.join(scratch, "cache")
     os.environ["DEFENSELAB_DATA"] = os.path.join(scratch, "data")
-    from core.device import device_name
+    from core.compute.device import device_name
 
     print(f"On {device_name()}, with {options.data}")
     for name in options.names or NAMES:

@@ -6,10 +6,10 @@ import core
 from core.attacks import parse_attack
 from core.attacks.foolbox_bridge import foolbox
 from core.attacks.threats import Attacker
-from core.defenses.sources import Sources
-from core.device import device
-from core.pixels import l2_norms, round_to_8_bits
-from core.progress import silent
+from core.compute.device import device
+from core.compute.progress import silent
+from core.data.pixels import l2_norms, round_to_8_bits
+from core.pipeline.setup import Setup
 
 from .peers import MEAN, STD
 from .timing import photos, race, report
@@ -35,14 +35,14 @@ def run(data):
     stock = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
     normalising = {"mean": MEAN.flatten(), "std": STD.flatten(), "axis": -3}
     model = foolbox.PyTorchModel(stock, (0, 1), device(), normalising)
-    sources, none = Sources(), core.build_defense("none")
+    setup, none = Setup(), core.build_defense("none")
     images, labels = photos(data, 4)
     for spec, (attack, budget) in ATTACKS.items():
-        attacker = Attacker(parse_attack(spec), "grey", sources)
+        attacker = Attacker(parse_attack(spec), "grey", setup)
         for count in (1, 4):
             batch = images[:count], labels[:count]
             # Both compile their kernels for this batch before the clock starts.
-            for network in (model, sources.classifier.answer):
+            for network in (model, setup.classifier.answer):
                 network(batch[0].clone().requires_grad_()).sum().backward()
             contenders = {
                 "ours": lambda batch, a=attacker: a.run(*batch, none, silent).images,
@@ -54,6 +54,6 @@ def run(data):
             (ours, theirs), ((found,), (floats,)) = seconds.values(), outputs.values()
             results = (found, floats, round_to_8_bits(floats))
             condition = "Fooled: ours {}; theirs {}, or {} once saved".format(
-                *(outcome(sources.classifier, *batch, each) for each in results)
+                *(outcome(setup.classifier, *batch, each) for each in results)
             )
             report(f"{spec} on {count}", ours, "Foolbox", theirs, condition)

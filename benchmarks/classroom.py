@@ -12,12 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from core.attacks import parse_attack
+from core.compute.progress import silent
 from core.data.images import to_png
 from core.data.pictures import gallery_pictures, make_picture
 from core.defenses import parse_defense
-from core.evaluation.scene import Scene
 from core.models.loading import DEFAULT_MODEL, as_classifier
-from core.progress import silent
+from core.pipeline.scene import Scene
 from tests.dashboard import browser, picture, server, settle, slider
 from tests.visitor import Visitor
 

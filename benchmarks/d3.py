@@ -5,9 +5,9 @@ from unittest import mock
 import torch
 
 import core
+from core.compute.device import device
 from core.defenses.d3 import search
 from core.defenses.d3.patches import PatchGrid
-from core.device import device
 
 from .peers import MEAN, STD, dense_d3
 from .timing import attacked, photos, race, report, resized

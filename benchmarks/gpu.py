@@ -6,7 +6,7 @@ import warnings
 import torch
 
 import core
-from core.device import device
+from core.compute.device import device
 
 from .d3 import agreement
 from .low_rank import excess_error

@@ -6,7 +6,7 @@ import numpy as np
 
 from core.defenses import parse_defense
 from core.defenses.d3.dictionary import Learner
-from core.defenses.sources import Sources
+from core.pipeline.setup import Setup
 from tests.oracles import algorithm_2_level
 
 from .timing import report, timed
@@ -15,7 +15,7 @@ from .timing import report, timed
 def run(data):
     # A seed of its own, so that no other benchmark has left these dictionaries behind.
     (settings,) = parse_defense("d3")
-    learner = Learner(settings.recipe, Sources(seed=1))
+    learner = Learner(settings.recipe, Setup(seed=1))
     assert learner.sampler  # Saliency is computed before either clock starts.
     ours, levels = timed(learner.levels, settings.sparsity)
 

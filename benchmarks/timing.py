@@ -9,17 +9,17 @@ import torch
 
 from core.attacks import parse_attack
 from core.attacks.threats import Attacker
+from core.compute.device import device
 from core.data.opening import open_set
+from core.data.pixels import round_to_8_bits
 from core.defenses import build_defense
-from core.defenses.sources import Sources
-from core.device import device
 from core.evaluation.stream import ImageStream
-from core.pixels import round_to_8_bits
+from core.pipeline.setup import Setup
 
 
 def photos(data, count):
     """Images and labels, on the device."""
-    chunks = list(ImageStream(open_set(data), Sources().classifier, [], seed=0).chunks(count))
+    chunks = list(ImageStream(open_set(data), Setup().classifier, [], seed=0).chunks(count))
     return torch.cat([each.batch.images for each in chunks]), torch.cat(
         [each.labels for each in chunks]
     )
@@ -33,7 +33,7 @@ def resized(images, side, count):
 
 
 def attacked(spec, images, labels):
-    return Attacker(parse_attack(spec), "grey", Sources())(
+    return Attacker(parse_attack(spec), "grey", Setup())(
         images, labels, build_defense("none")
     ).images
 

@@ -8,7 +8,7 @@ from art.defences.preprocessor import FeatureSqueezing, JpegCompression
 from art.estimators.classification import PyTorchClassifier
 
 import core
-from core.device import device
+from core.compute.device import device
 
 from .peers import MEAN, STD
 from .timing import photos, report, timed

@@ -3,11 +3,11 @@
 import streamlit as st
 
 from core.attacks.gradient import PGD
+from core.compute.progress import silent
 from core.defenses import chain_spec
-from core.progress import silent
 from core.storage.runs import Run
 from core.studies.audit import SIZES, plan_audit, report
-from core.studies.running import saved_rows
+from core.studies.saved_runs import saved_rows
 from pages.ui import router
 from pages.ui.audit_report import audit_report
 from pages.ui.controls import budget_controls, defense_controls, model_control, parameter_control

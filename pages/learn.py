@@ -4,17 +4,17 @@ from string import Template
 
 import streamlit as st
 
-from core.evaluation.scene import Scene
+from core.data.pixels import is_photo_sized
 from core.models.classifier import Classifier
-from core.pixels import is_photo_sized
-from core.teaching.facts import facts
+from core.pipeline.scene import Scene
 from core.teaching.glossary import glossary, with_definitions
 from core.teaching.lessons import Choices, Lesson, lessons
+from core.teaching.placeholders import facts
 from pages.ui import palette, router
+from pages.ui.computation import compute_ahead, computed
 from pages.ui.controls import LINKED, linked_model
 from pages.ui.lesson_pictures import lesson_pictures
 from pages.ui.text import banner, plain
-from pages.ui.waiting import compute_ahead, computed
 
 _GLOSSARY = "glossary"
 

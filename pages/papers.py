@@ -4,16 +4,16 @@ from typing import Any
 
 import streamlit as st
 
-from core import hosting
+from core.compute.progress import Progress
+from core.hosting import limits as hosting
 from core.papers.measured import Measurement, measurements, recorded, recorded_sets
 from core.papers.published import Table, tables
 from core.papers.reproduce import reproduce
-from core.progress import Progress
 from core.studies.jobs import jobs
 from pages.ui import router
-from pages.ui.activity import activity
 from pages.ui.controls import LINKED
 from pages.ui.data_controls import limit_control, source_control
+from pages.ui.jobs import activity
 from pages.ui.paper_table import comparison, provenance
 from pages.ui.runs import summary_of
 from pages.ui.text import errors_shown, markdown, plain, show_html

@@ -6,20 +6,20 @@ from pathlib import PurePath
 
 import streamlit as st
 
-from core.evaluation.scene import VIEW_TITLES, Scene
-from core.evaluation.trial import Trial
+from core.pipeline.outcome import Trial
+from core.pipeline.scene import VIEW_TITLES, Scene
 from pages.ui import palette, router
-from pages.ui.changes import request_change, threat_change
+from pages.ui.computation import let_browser_paint
+from pages.ui.control_updates import request_change, threat_change
 from pages.ui.playground.choices import choose_scene
 from pages.ui.playground.closeups import closeups
-from pages.ui.playground.head_start import begin_page, on_slide, with_head_start
+from pages.ui.playground.early_redraw import begin_page, on_slide, redrawn_early
 from pages.ui.playground.image_curves import attack_progress, image_curves, prepare_next_stop
 from pages.ui.playground.panels import image_panel
 from pages.ui.playground.scene_report import scene_report
 from pages.ui.playground.verdict import verdict
 from pages.ui.report import report_button
 from pages.ui.text import banner
-from pages.ui.waiting import let_browser_paint
 
 
 def render() -> None:
@@ -54,7 +54,7 @@ def panels(scene: Scene) -> None:
                 panel(view, scene)
             else:
                 is_last = view == "defended_attacked"
-                with_head_start(functools.partial(panel, view), scene, is_last)
+                redrawn_early(functools.partial(panel, view), scene, is_last)
 
 
 def verdict_banner(scene: Scene) -> None:
@@ -65,7 +65,7 @@ def verdict_banner(scene: Scene) -> None:
 
 def outcome(scene: Scene) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        with_head_start(verdict_banner, scene)
+        redrawn_early(verdict_banner, scene)
         if scene.is_random:
             st.button(
                 "Draw again", on_click=st.session_state.update, kwargs={"draw": scene.draw + 1}

@@ -2,13 +2,13 @@
 
 import streamlit as st
 
-from core.teaching.story import METHODS, Story
+from core.teaching.presentation import METHODS, Presentation
 from pages.ui import router
+from pages.ui.computation import compute_ahead, computed
 from pages.ui.controls import LINKED, linked_model
 from pages.ui.playground.picker import picture_picker
 from pages.ui.slides import SLIDES
 from pages.ui.text import show_html
-from pages.ui.waiting import compute_ahead, computed
 
 
 def render() -> None:
@@ -28,10 +28,10 @@ def render() -> None:
             key="cleaning",
             **LINKED,
         )
-    story = Story.of(computed, classifier, picture, method)
+    presentation = Presentation.of(computed, classifier, picture, method)
     with slide:
-        list(SLIDES.values())[step - 1](story)
-    compute_ahead(list(story.scenes()))
+        list(SLIDES.values())[step - 1](presentation)
+    compute_ahead(list(presentation.scenes()))
 
 
 def go_to(step: int) -> None:

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from core import hosting
+from core.hosting import limits as hosting
 from pages.ui import router
-from pages.ui.activity import activity
-from pages.ui.workshop import shelves
+from pages.ui.jobs import activity
+from pages.ui.workshop import inventory
 from pages.ui.workshop.forms import JOB, sidebar
 
 
@@ -16,10 +16,10 @@ def render() -> None:
     with st.sidebar:
         sidebar()
     activity(JOB)
-    shelves.models()
-    shelves.learned_defenses()
-    shelves.importer()
-    shelves.cache_usage()
+    inventory.models()
+    inventory.learned_defenses()
+    inventory.importer()
+    inventory.cache_usage()
 
 
 if __name__ == "__main__":

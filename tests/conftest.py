@@ -6,8 +6,8 @@ from hypothesis import settings
 from torch import nn
 
 import core
-from core import hosting
 from core.defenses import known_defenses
+from core.hosting.limits import limits as hosting
 from core.models import loading
 from core.storage.runs import RunStore
 

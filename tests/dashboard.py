@@ -10,7 +10,7 @@ import time
 import urllib.request
 from pathlib import Path
 
-from core.cli.program import program_name
+from core.cli.command_line import program_name
 
 ROOT = Path(__file__).resolve().parents[1]
 CHROMIUM = next(

@@ -7,7 +7,7 @@ import core
 from core.attacks import ATTACKS
 from core.attacks.budget import Ball
 from core.attacks.foolbox_bridge import foolbox
-from core.pixels import l2_norms, linf_norms, round_to_8_bits
+from core.data.pixels import l2_norms, linf_norms, round_to_8_bits
 
 from .toys import GREY, SHAPE, Linear, attack, noise
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import core
-from core.pixels import round_to_8_bits
+from core.data.pixels import round_to_8_bits
 from core.studies.checks import ROLE_TITLES, WITHIN_BUDGET, Scores, run_checks, worst_case
 
 from .test_threats import RightOnSeventyPercent

@@ -7,7 +7,7 @@ import torch
 
 import core
 from core.cli import main
-from core.pixels import round_to_8_bits
+from core.data.pixels import round_to_8_bits
 
 from .dashboard import ROOT, arguments
 from .toys import noise

@@ -6,7 +6,7 @@ import pytest
 import core
 from core.cli import main
 from core.defenses import known_defenses
-from core.own_code import import_function
+from core.settings.user_code import import_function
 
 from .cluster import cluster
 from .toys import noise, photo_crops, write_set

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 import core
+from core.compute.device import device
 from core.defenses import parse_defense
 from core.defenses.base import SharedWork
 from core.defenses.d3 import dictionary, search
 from core.defenses.d3.candidates import PatchSampler, saliency
 from core.defenses.d3.patches import PatchGrid
-from core.defenses.sources import Sources
-from core.device import device
+from core.pipeline.setup import Setup
 
 from . import oracles
 from .toys import SHAPE, Linear, noise, photo_crops, write_set
@@ -55,7 +55,7 @@ def test_the_defense_is_algorithm_1(spec, model):
 )
 def test_learning_is_algorithm_2(atoms, patch, diversity, model):
     learner = dictionary.Learner(
-        dictionary.Recipe(atoms, patch, diversity, True, False), Sources(model)
+        dictionary.Recipe(atoms, patch, diversity, True, False), Setup(model)
     )
     expected = []
     for number, level in enumerate(learner.levels(3)):

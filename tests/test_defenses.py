@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 
 import core
+from core.compute.device import device
 from core.defenses import leading_defenses
 from core.defenses.quilting import sew
-from core.device import device
 
 from .toys import noise
 

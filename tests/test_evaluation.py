@@ -8,11 +8,11 @@ from PIL import Image
 import core
 from core.attacks.threats import Attacker
 from core.data.framing import Framing
+from core.data.pixels import round_to_8_bits
 from core.defenses.base import Defense
 from core.evaluation.loop import Evaluation
 from core.evaluation.plan import Plan
 from core.evaluation.rows import as_csv
-from core.pixels import round_to_8_bits
 
 from .toys import SHAPE, Linear, attack, noise, write_set
 

@@ -13,11 +13,11 @@ import safetensors.torch
 import torch
 
 import core
-from core import device
 from core.cli import main
+from core.compute import device
 from core.defenses.base import Defense
 from core.models import pretrained
-from core.storage import cache, library, trained
+from core.storage import cache, inventory, trained
 from core.storage.runs import RunStore
 
 from .dashboard import ROOT
@@ -27,7 +27,7 @@ from .toys import write_set
 # Runs a command, and dies with no chance to tidy up at the given call of one function.
 DYING = """
 import itertools, os, pkgutil, signal, sys
-from core import optimising
+from core.training import loop
 from core.cli import main
 optimising._CHECKPOINT_SECONDS = 0
 place, name = sys.argv[1].rsplit(".", 1)
@@ -90,7 +90,7 @@ def test_a_killed_run_resumes_to_the_same_rows(
 def test_killed_training_resumes_to_the_same_weights(digits, sets, empty_cache):
     folder = empty_cache()
     words = ["train", "mnist", "--data", str(sets[0]), "--epochs", "10", "--name", "again"]
-    kill_during("core.optimising._save", 7, words)
+    kill_during("core.training.loop._save", 7, words)
     assert (len(list(folder.glob("checkpoints/*.safetensors"))), trained.names()) == (1, [digits])
     assert main(words) == 0
     assert core.load_classifier("again").key == core.load_classifier(digits).key
@@ -143,7 +143,7 @@ def test_clearing_the_cache_spares_what_shares_its_folder(digits, own_data, sets
     monkeypatch.setenv("DEFENSELAB_CACHE", str(own_data))
     assert main(f"evaluate --model {digits} --defense cp --data {sets[1]} --save mine".split()) == 0
     assert cache.entries()
-    library.clear()
+    inventory.clear()
     assert (cache.entries(), trained.names(), len(RunStore().all())) == ([], [digits], 1)
 
 

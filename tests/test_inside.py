@@ -6,13 +6,13 @@ import torch
 from torch import nn
 
 import core
+from core.compute.device import device
+from core.compute.progress import silent
 from core.defenses import parse_defense
-from core.defenses.sources import Sources
-from core.device import device
 from core.inside.components import components, shares_kept
 from core.inside.decisions import attention, decision_plane
 from core.inside.patches import Pursuit, mosaic, nearest_angles, parting_levels, sampled_patches
-from core.progress import silent
+from core.pipeline.setup import Setup
 
 from .toys import GREY, SHAPE, Linear, noise
 
@@ -32,7 +32,7 @@ def test_the_steps_of_every_patch_add_up_to_the_defense(options, model, images):
 
 def test_kept_candidates_lie_where_their_atoms_were_cut(model):
     (stage,) = core.build_defense("d3:atoms=300,sparsity=1", model=model).stages
-    samples = sampled_patches(stage, Sources(model), count=200)
+    samples = sampled_patches(stage, Setup(model), count=200)
     atoms, checked = stage.dictionaries[0].cpu(), 0
     for sample in samples:
         for top, left in (sample.centres[sample.kept] - 3.5).long().tolist():
@@ -52,7 +52,7 @@ def test_kept_candidates_lie_where_their_atoms_were_cut(model):
 
 def test_diversity_is_the_sine_of_the_least_angle(model):
     (settings,) = parse_defense("d3", SHAPE)
-    loose, strict = (nearest_angles(settings, Sources(model), each) for each in (0, 0.85))
+    loose, strict = (nearest_angles(settings, Setup(model), each) for each in (0, 0.85))
     assert float(strict.min()) == pytest.approx(math.degrees(math.asin(0.85)), abs=0.2)
     assert loose.median() < 40
 

@@ -10,10 +10,10 @@ import sysconfig
 import pytest
 
 import core
-from core.cli.program import program_name
+from core.cli.command_line import program_name
 from core.data.builtin import training_photos
 from core.data.images import decode
-from core.digest import digest
+from core.storage.digest import digest
 from pages.ui.text import html, markdown
 
 from .dashboard import ROOT
@@ -51,7 +51,9 @@ def test_make_refuses_an_older_python_before_it_installs_anything(tmp_path):
 
 
 def test_the_dashboard_ends_quietly():
-    script = "import timm, pages.ui.waiting as waiting; waiting._freeze_start_up_objects()"
+    script = (
+        "import timm, pages.ui.computation as computation; computation._freeze_start_up_objects()"
+    )
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
 

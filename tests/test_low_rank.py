@@ -4,11 +4,11 @@ import torch
 from tensorly.decomposition import parafac, tucker
 
 import core
+from core.compute.device import device
+from core.compute.linalg import span_by_purification
 from core.defenses import parse_defense
-from core.defenses.base import Call
+from core.defenses.base import DefenseContext
 from core.defenses.low_rank import side_by_side
-from core.device import device
-from core.linalg import span_by_purification
 
 from .toys import noise, photo_crops
 
@@ -17,7 +17,7 @@ def errors(spec, images):
     """Before clipping, as TensorLy's are."""
     generators = [torch.Generator().manual_seed(0) for _ in images]
     return (
-        (parse_defense(spec)[0].apply(images, Call(generators)) - images)
+        (parse_defense(spec)[0].apply(images, DefenseContext(generators)) - images)
         .flatten(1)
         .norm(dim=1)
         .numpy()

@@ -7,9 +7,10 @@ from skimage import metrics as reference
 
 import core
 from core.defenses.base import Reconstruction
-from core.evaluation import differences, metrics
 from core.evaluation.rows import COLUMNS
 from core.evaluation.summary import Summary, pareto_front, wilson
+from core.inside import differences
+from core.pipeline import metrics
 
 from .toys import noise
 

@@ -84,7 +84,7 @@ def test_the_quick_convolutions_give_the_same_answers_and_nearly_the_same_gradie
     model.network[1].layer1[0].conv1.weight.data.mul_(0)
     images = images.detach()
     torch.testing.assert_close(
-        as_classifier(model).answer(images), model(images), atol=1e-4, rtol=0
+        as_classifier(model).logits(images), model(images), atol=1e-4, rtol=0
     )
 
 

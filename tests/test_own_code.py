@@ -13,10 +13,10 @@ from torch import nn
 from torchvision import models
 
 import core
-from core import hosting
 from core.cli import main
+from core.compute.device import device
 from core.defenses import known_defenses, parse_defense
-from core.device import device
+from core.hosting.limits import limits as hosting
 from core.models.loading import as_classifier
 from core.studies.axes import axes_of
 

@@ -7,16 +7,16 @@ from streamlit.testing.v1 import AppTest
 
 import core
 from core.attacks.threats import Attacker
+from core.compute.progress import silent
 from core.data.images import to_png
+from core.data.pixels import PHOTO
 from core.defenses import known_defenses, register_defense
 from core.evaluation.plan import Plan
-from core.pixels import PHOTO
-from core.progress import silent
 from core.storage.runs import RunStore
 from core.studies.audit import plan_audit
 from core.studies.axes import swept_axes
 from core.studies.jobs import jobs
-from core.studies.running import execute, open_run
+from core.studies.saved_runs import execute, open_run
 from core.teaching.lessons import lessons
 from pages.ui.charts import figure, line
 from pages.ui.print_figure import print_figure

@@ -9,16 +9,16 @@ import pytest
 
 import core
 from core.cli import main
-from core.cli.program import program_name
+from core.cli.command_line import program_name
+from core.compute.progress import silent
 from core.data.uploads import store_upload
-from core.evaluation.measuring import Measurer
 from core.evaluation.plan import Plan
-from core.progress import silent
+from core.pipeline.measurement import Measurer
 from core.storage.runs import RunStore
 from core.studies import axes
 from core.studies.audit import plan_audit, report
 from core.studies.command import repeat_command
-from core.studies.running import (
+from core.studies.saved_runs import (
     delete_run,
     execute,
     execute_in_background,

@@ -5,7 +5,7 @@ import torch
 
 import core
 from core.defenses.base import DefenseSettings
-from core.specs import parameter
+from core.settings.parameters import parameter
 from core.studies.search_findings import search_findings
 
 from .toys import GREY, SHAPE, Linear, noise, write_set
@@ -18,7 +18,7 @@ class Brighten(DefenseSettings):
     name = title = "brighten"
     levels: int = parameter(1, "Levels", "", low=1, high=8, stops=tuple(range(1, 9)))
 
-    def apply(self, images, call):
+    def apply(self, images, context):
         is_marked = images[:, :1, :1, :1] == 0
         return (images + self.levels / 255).where(~is_marked | (self.levels < 5), 0)
 

@@ -11,19 +11,19 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 import core
-from core import hosting
 from core.cli import dashboard, main
+from core.compute.progress import silent
+from core.compute.scheduler import Workers
 from core.data.images import to_png
 from core.data.uploads import store_upload
 from core.evaluation.plan import Plan
+from core.hosting.host import allowed_plan
+from core.hosting.limits import limits as hosting
 from core.models.trained import import_model
-from core.progress import silent
 from core.storage import cache
 from core.storage.runs import PrivateRunStore
-from core.studies.allowance import allowed_plan
 from core.studies.jobs import jobs
-from core.studies.running import execute, open_run, saved_rows
-from core.workers import Workers
+from core.studies.saved_runs import execute, open_run, saved_rows
 
 from .dashboard import server
 from .test_pages import MODEL, QUICK, ran, verdict, visit

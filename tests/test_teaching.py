@@ -5,13 +5,13 @@ import pytest
 
 from core.attacks.threats import Attacker
 from core.cli import main
+from core.compute.progress import silent
 from core.data.pictures import gallery_pictures
 from core.defenses.base import Defense
-from core.progress import silent
-from core.teaching.facts import FACTS, facts
 from core.teaching.glossary import glossary, with_definitions
 from core.teaching.lessons import lessons
-from core.teaching.story import METHODS, Story
+from core.teaching.placeholders import FACTS, facts
+from core.teaching.presentation import METHODS, Presentation
 
 MINE = """+++
 title = "Mine"
@@ -99,7 +99,9 @@ def test_after_prepare_the_story_and_lessons_attack_and_defend_nothing(store, mo
     monkeypatch.setattr(Attacker, "run", None)
     monkeypatch.setattr(Defense, "reconstruct", None)
     scenes = [
-        s for method in METHODS for s in Story.of(at_once, model, pictures[1], method).scenes()
+        s
+        for method in METHODS
+        for s in Presentation.of(at_once, model, pictures[1], method).scenes()
     ]
     lesson = lessons()[0]["projection"]
     scenes += lesson.scenes(at_once, model, {"atoms": "10"})

@@ -72,7 +72,7 @@ def test_the_true_gradient_is_used_where_it_is_stronger(register):
         name = title = "negative"
         gradient = "both"
 
-        def apply(self, images, call):
+        def apply(self, images, context):
             return 2 * GREY - images
 
     register(Negative)
@@ -88,8 +88,8 @@ def test_eot_averages_the_gradient_over_draws(register):
         gradient = "true"
         is_random = True
 
-        def apply(self, images, call):
-            flips = [torch.rand((), generator=each) < 0.5 for each in call.generators]
+        def apply(self, images, context):
+            flips = [torch.rand((), generator=each) < 0.5 for each in context.generators]
             return torch.stack(
                 [x.flip(2) if flip else x for x, flip in zip(images, flips, strict=True)]
             )
@@ -109,8 +109,8 @@ class RightOnSeventyPercent(DefenseSettings):
     name = title = "seventy"
     is_random = True
 
-    def apply(self, images, call):
-        draws = torch.stack([torch.rand(1, 1, 1, generator=each) for each in call.generators])
+    def apply(self, images, context):
+        draws = torch.stack([torch.rand(1, 1, 1, generator=each) for each in context.generators])
         return (draws < 0.7).to(images).expand_as(images)
 
 

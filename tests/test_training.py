@@ -11,13 +11,13 @@ from torch import nn
 import core
 from core.cli import main
 from core.data.builtin import gallery
+from core.data.pixels import round_to_8_bits
 from core.defenses.autoencoder import Network
 from core.defenses.d3 import dictionary
 from core.defenses.plugins import plugin_settings
 from core.models.trained import import_model
-from core.optimising import forget_checkpoint, initialise, optimise
-from core.pixels import round_to_8_bits
-from core.storage import cache, library, trained
+from core.storage import cache, inventory, trained
+from core.training.loop import forget_checkpoint, initialise, optimise
 
 from .toys import noise, write_set
 
@@ -180,9 +180,9 @@ def test_dictionaries_travel_between_caches(model, empty_cache, own_data, monkey
     empty_cache()
     dictionary._in_memory.clear()
     atoms = core.build_defense("d3:atoms=100,sparsity=2", model=model).dictionaries
-    (item,) = library.learned()
+    (item,) = inventory.learned()
     content = item.export()
-    library.clear()
+    inventory.clear()
     dictionary._in_memory.clear()
     assert not cache.entries()
 
@@ -190,8 +190,8 @@ def test_dictionaries_travel_between_caches(model, empty_cache, own_data, monkey
     with zipfile.ZipFile(hostile, "w") as archive:
         archive.writestr("../outside.safetensors", safetensors.torch.save({}))
     with pytest.raises(core.InputError, match="not a dictionary"):
-        library.import_learned("x.zip", hostile.getvalue())
-    library.import_learned("x.zip", content)
+        inventory.import_learned("x.zip", hostile.getvalue())
+    inventory.import_learned("x.zip", content)
     monkeypatch.setattr(dictionary, "select_atoms", None)
     assert all(
         map(

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from core.attacks import parse_attack
+from core.compute.scheduler import CancelledError, Workers
 from core.data.pictures import gallery_pictures
 from core.defenses import parse_defense
-from core.evaluation.scene import Scene
-from core.workers import CancelledError, Workers
+from core.pipeline.scene import Scene
 
 
 class Interrupted(BaseException):
@@ -109,14 +109,14 @@ def test_work_done_ahead_is_joined_or_else_dropped():
             progress(0, "Working")
         return "ahead"
 
-    pool.when_idle(lambda obtain: obtain("guess", slow))
+    pool.when_idle(lambda memoize: memoize("guess", slow))
     assert started.wait(10)
     assert pool.result("me", "guess", slow, lambda *_: finish.set()) == "ahead"
     assert calls == ["slow"]
 
     started.clear()
     finish.clear()
-    pool.when_idle(lambda obtain: obtain("wrong guess", slow))
+    pool.when_idle(lambda memoize: memoize("wrong guess", slow))
     assert started.wait(10)
 
     def real(progress):
@@ -131,11 +131,11 @@ def test_work_done_ahead_is_joined_or_else_dropped():
 def test_one_visitors_scene_does_not_hold_up_anothers(model):
     both_inside = threading.Barrier(2, timeout=10)
 
-    def obtain(key, compute):
+    def memoize(key, compute):
         both_inside.wait()
         return compute(lambda *_: None)
 
     methods = parse_attack("none"), parse_defense("none")
-    scenes = [Scene(obtain, model, each, *methods) for each in gallery_pictures("")[:2]]
+    scenes = [Scene(memoize, model, each, *methods) for each in gallery_pictures("")[:2]]
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(lambda scene: scene.trial.matching_rate, scenes)) == [1, 1]

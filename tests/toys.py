@@ -6,12 +6,12 @@ from torch import nn
 import core
 from core.attacks import parse_attack
 from core.attacks.threats import Attacker
+from core.compute.device import device
+from core.compute.progress import silent
 from core.data.builtin import gallery
 from core.data.framing import Framing
-from core.defenses.sources import Sources
-from core.device import device
-from core.pixels import round_to_8_bits
-from core.progress import silent
+from core.data.pixels import round_to_8_bits
+from core.pipeline.setup import Setup
 
 SHAPE = (3, 32, 32)
 GREY = 128 / 255
@@ -52,7 +52,7 @@ class Linear(nn.Module):
 def attack(spec, classifier, images, labels, threat="grey", defense="none", seed=0, **options):
     """The attack itself, without the cache."""
     settings = parse_attack(spec, classifier.framing.shape)
-    attacker = Attacker(settings, threat, Sources(classifier, seed=seed), **options)
+    attacker = Attacker(settings, threat, Setup(classifier, seed=seed), **options)
     built = core.build_defense(defense, model=classifier)
     result = attacker.run(images.to(device()), torch.as_tensor(labels).to(device()), built, silent)
     return type(result)(*(value.cpu() for value in vars(result).values()))

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from ..pixels import PHOTO, Shape
-from ..specs import parse_spec
+from ..data.pixels import PHOTO, Shape
+from ..settings.parameters import parse_spec
 from .base import AttackSettings, NoAttack
 from .boundary import CarliniWagner, DeepFool
 from .gradient import BIM, FGSM, PGD

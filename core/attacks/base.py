@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from ..defenses.sources import Sources
+from ..compute.progress import Progress
+from ..data.pixels import PHOTO, Shape, is_photo_sized
 from ..errors import InputError
-from ..pixels import PHOTO, Shape, is_photo_sized
-from ..progress import Progress
-from ..specs import Settings, parameter
+from ..pipeline.setup import Setup
+from ..settings.parameters import Settings, parameter
 from .budget import Ball
 from .victim import Goal, Victim
 
@@ -20,7 +20,7 @@ BUDGET_KEYS = ("linf", "l2", "relative")
 
 
 @dataclass(frozen=True)
-class Job:
+class AttackContext:
     """A batch of 8-bit images to attack. `ball` is None for a minimal attack."""
 
     victim: Victim
@@ -28,13 +28,13 @@ class Job:
     goal: Goal
     ball: Ball | None
     generators: Sequence[torch.Generator]
-    sources: Sources
+    setup: Setup
     progress: Progress
     observe: Callable[[Tensor], None] = lambda log_probabilities: (
         None
     )  # Sees each iterate's answer.
 
-    def __getitem__(self, rows: Tensor) -> Job:
+    def __getitem__(self, rows: Tensor) -> AttackContext:
         return replace(
             self,
             images=self.images[rows],
@@ -64,7 +64,7 @@ class AttackSettings(Settings):
     def budget(self) -> tuple[str, float] | None:
         return None
 
-    def perturb(self, job: Job) -> Tensor:
+    def perturb(self, context: AttackContext) -> Tensor:
         """The perturbations. They are put inside the budget and rounded afterwards."""
         raise NotImplementedError
 
@@ -77,8 +77,8 @@ class NoAttack(AttackSettings):
     uses_gradient = False
     uses_victim = False
 
-    def perturb(self, job: Job) -> Tensor:
-        return torch.zeros_like(job.images)
+    def perturb(self, context: AttackContext) -> Tensor:
+        return torch.zeros_like(context.images)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from ..pixels import Shape, is_photo_sized
-from ..specs import parameter
-from .base import Budgeted, Job, norm_parameter, steps_parameter, target_parameter
+from ..data.pixels import Shape, is_photo_sized
+from ..settings.parameters import parameter
+from .base import AttackContext, Budgeted, norm_parameter, steps_parameter, target_parameter
 from .minimal import smallest_multiple
 lazy from .foolbox_bridge import FoolboxModel, criterion, foolbox
 
@@ -22,12 +22,16 @@ class _Boundary(Budgeted):
     def is_minimal(self) -> bool:
         return self.budget is None
 
-    def perturb(self, job: Job) -> Tensor:
+    def perturb(self, context: AttackContext) -> Tensor:
         with torch.enable_grad():
-            directions = (self.cross_boundary(job) - job.images).detach().nan_to_num()
-        return job.ball.fill(directions) if job.ball else smallest_multiple(job, directions)
+            directions = (self.cross_boundary(context) - context.images).detach().nan_to_num()
+        return (
+            context.ball.fill(directions)
+            if context.ball
+            else smallest_multiple(context, directions)
+        )
 
-    def cross_boundary(self, job: Job) -> Tensor:
+    def cross_boundary(self, context: AttackContext) -> Tensor:
         raise NotImplementedError
 
 
@@ -49,13 +53,13 @@ class DeepFool(_Boundary):
         advanced=True,
     )
 
-    def cross_boundary(self, job: Job) -> Tensor:
+    def cross_boundary(self, context: AttackContext) -> Tensor:
 
         is_linf = self.norm == "linf" or (self.norm is None and self.linf is not None)
         kind = foolbox.attacks.LinfDeepFoolAttack if is_linf else foolbox.attacks.L2DeepFoolAttack
         attack = kind(steps=self.steps, candidates=self.candidates)
-        model = FoolboxModel(_ReusedForward(job, self.steps))
-        return attack.run(model, job.images, criterion(job.goal))
+        model = FoolboxModel(_ReusedForward(context, self.steps))
+        return attack.run(model, context.images, criterion(context.goal))
 
 
 class _ReusedForward:
@@ -65,10 +69,12 @@ class _ReusedForward:
     gradient.
     """
 
-    def __init__(self, job: Job, steps: int) -> None:
-        self._job, self._steps, self._step = job, steps, 0
-        self._seen = torch.full_like(job.images, -1)
-        self._answers = job.images.new_zeros(len(job.images), len(job.victim.classifier.classes))
+    def __init__(self, context: AttackContext, steps: int) -> None:
+        self._job, self._steps, self._step = context, steps, 0
+        self._seen = torch.full_like(context.images, -1)
+        self._log_probs = context.images.new_zeros(
+            len(context.images), len(context.victim.classifier.classes)
+        )
 
     def __call__(self, images: Tensor) -> Tensor:
         self._job.progress(self._step / (self._step + 3), "Attacking with DeepFool")
@@ -77,22 +83,22 @@ class _ReusedForward:
             self._step += 1
             self._seen = images.detach().clone().requires_grad_()
             fresh = self._job.victim(self._seen[moved])
-            self._answers = self._answers.detach().index_put((moved,), fresh)
+            self._log_probs = self._log_probs.detach().index_put((moved,), fresh)
             self._job.observe(fresh.detach())
-        answers: Tensor = _Replay.apply(images, self._answers.detach(), self._gradient)
-        return answers
+        log_probs: Tensor = _Replay.apply(images, self._log_probs.detach(), self._gradient)
+        return log_probs
 
     def _gradient(self, upstream: Tensor) -> Tensor:
-        return torch.autograd.grad(self._answers, self._seen, upstream, retain_graph=True)[0]
+        return torch.autograd.grad(self._log_probs, self._seen, upstream, retain_graph=True)[0]
 
 
 class _Replay(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, images: Tensor, answers: Tensor, gradient: Callable[[Tensor], Tensor]
+        ctx: Any, images: Tensor, log_probs: Tensor, gradient: Callable[[Tensor], Tensor]
     ) -> Tensor:
         ctx.gradient = gradient
-        return answers.clone()
+        return log_probs.clone()
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
@@ -148,17 +154,17 @@ class CarliniWagner(_Boundary):
             "rounds": {"default": 5},
         }
 
-    def cross_boundary(self, job: Job) -> Tensor:
+    def cross_boundary(self, context: AttackContext) -> Tensor:
 
         calls = 0
 
         def victim(images: Tensor) -> Tensor:
             nonlocal calls
-            job.progress(calls / (self.steps * self.rounds), "Attacking with C&W")
+            context.progress(calls / (self.steps * self.rounds), "Attacking with C&W")
             calls += 1
-            answers = job.victim(images)
-            job.observe(answers.detach())
-            return answers
+            log_probs = context.victim(images)
+            context.observe(log_probs.detach())
+            return log_probs
 
         attack = foolbox.attacks.L2CarliniWagnerAttack(
             binary_search_steps=self.rounds,
@@ -167,6 +173,8 @@ class CarliniWagner(_Boundary):
             initial_const=self.weight,
             abort_early=False,  # Its test looks at the whole batch.
         )
-        found = cast(Tensor, attack.run(FoolboxModel(victim), job.images, criterion(job.goal)))
+        found = cast(
+            Tensor, attack.run(FoolboxModel(victim), context.images, criterion(context.goal))
+        )
         failed = ~found.flatten(1).any(1)  # Foolbox marks failure with a black image.
-        return job.images.where(failed.view(-1, 1, 1, 1), found)
+        return context.images.where(failed.view(-1, 1, 1, 1), found)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..digest import generator
-from ..pixels import LEVEL, l2_norms, linf_norms, round_to_8_bits
+from ..data.pixels import LEVEL, l2_norms, linf_norms, round_to_8_bits
+from ..storage.digest import generator
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..data.pixels import LEVEL
 from ..errors import InputError
-from ..pixels import LEVEL
-from ..specs import parameter
-from .base import Budgeted, Job, norm_parameter, steps_parameter, target_parameter
+from ..settings.parameters import parameter
+from .base import AttackContext, Budgeted, norm_parameter, steps_parameter, target_parameter
 from .budget import Ball
 from .minimal import smallest_multiple, smallest_success
-lazy from .descent import descend
+lazy from .projected_gradient import descend
 
 
 def _step_size_parameter() -> Any:
@@ -21,10 +21,10 @@ def _step_size_parameter() -> Any:
     return parameter(None, "Step size", help, low=0.0001, high=2, stops=stops, advanced=True)
 
 
-def _descend(settings: BIM | PGD, job: Job, ball: Ball, random_start: bool) -> Tensor:
+def _descend(settings: BIM | PGD, context: AttackContext, ball: Ball, random_start: bool) -> Tensor:
 
     return descend(
-        job,
+        context,
         ball,
         title=settings.title,
         steps=settings.steps,
@@ -55,14 +55,14 @@ class FGSM(_MinimalOnRequest):
     title = "FGSM"
     summary = "One step in the direction that raises the classifier's error most."
 
-    def perturb(self, job: Job) -> Tensor:
+    def perturb(self, context: AttackContext) -> Tensor:
 
         # The D3 paper's relative budget rescales the sign; an L2 budget follows the gradient.
         signed = self.l2 is None and self.norm != "l2"
-        if job.ball:
+        if context.ball:
             return descend(
-                job,
-                job.ball,
+                context,
+                context.ball,
                 title=self.title,
                 steps=1,
                 step_size=1,
@@ -71,11 +71,11 @@ class FGSM(_MinimalOnRequest):
             )
         # Every budget has the same gradient, so take it once and search along it.
         with torch.enable_grad():
-            images = job.images.clone().requires_grad_()
+            images = context.images.clone().requires_grad_()
             (gradient,) = torch.autograd.grad(
-                job.goal.gain(job.victim.answers(images)).sum(), images
+                context.goal.gain(context.victim.log_probabilities(images)).sum(), images
             )
-        return smallest_multiple(job, gradient.sign() if signed else gradient, whole=signed)
+        return smallest_multiple(context, gradient.sign() if signed else gradient, whole=signed)
 
 
 @dataclass(frozen=True)
@@ -88,18 +88,20 @@ class BIM(_MinimalOnRequest):
     step_size: float | None = _step_size_parameter()
     target: int | None = target_parameter()
 
-    def perturb(self, job: Job) -> Tensor:
-        if job.ball:
-            return _descend(self, job, job.ball, random_start=False)
+    def perturb(self, context: AttackContext) -> Tensor:
+        if context.ball:
+            return _descend(self, context, context.ball, random_start=False)
         norm = self.norm or "linf"
 
         def attempt(rows: Tensor, levels: Tensor) -> Tensor:
-            ball, some = Ball(norm, levels * LEVEL), job[rows]
+            ball, some = Ball(norm, levels * LEVEL), context[rows]
             return ball.apply(some.images, _descend(self, some, ball, random_start=False))
 
         if norm == "linf":
-            return smallest_success(job, attempt, start=1, limit=255, whole=True)
-        return smallest_success(job, attempt, 64, 255 * job.images[0].numel() ** 0.5, whole=False)
+            return smallest_success(context, attempt, start=1, limit=255, whole=True)
+        return smallest_success(
+            context, attempt, 64, 255 * context.images[0].numel() ** 0.5, whole=False
+        )
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,6 @@ class PGD(Budgeted):
     step_size: float | None = _step_size_parameter()
     target: int | None = target_parameter()
 
-    def perturb(self, job: Job) -> Tensor:
-        assert job.ball
-        return _descend(self, job, job.ball, random_start=True)
+    def perturb(self, context: AttackContext) -> Tensor:
+        assert context.ball
+        return _descend(self, context, context.ball, random_start=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .base import Budgeted, Job
+from .base import AttackContext, Budgeted
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Noise(Budgeted):
     uses_gradient = False
     uses_victim = False
 
-    def perturb(self, job: Job) -> Tensor:
-        assert job.ball
-        noise = job.random(torch.randn)
-        return job.ball.fill(noise.sign() if job.ball.norm == "linf" else noise)
+    def perturb(self, context: AttackContext) -> Tensor:
+        assert context.ball
+        noise = context.random(torch.randn)
+        return context.ball.fill(noise.sign() if context.ball.norm == "linf" else noise)

@@ -7,9 +7,9 @@ import torch
 from pyautoattack.square import SquareAttack
 from torch import Tensor
 
-from ..progress import part
-from ..specs import parameter
-from .base import Budgeted, Job
+from ..compute.progress import part
+from ..settings.parameters import parameter
+from .base import AttackContext, Budgeted
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class Square(Budgeted):
         advanced=True,
     )
 
-    def perturb(self, job: Job) -> Tensor:
+    def perturb(self, context: AttackContext) -> Tensor:
         # The library draws one square for a whole batch, so each image gets a run of its own.
-        rows = torch.arange(len(job.images), device=job.images.device).split(1)
-        return torch.cat([self._search(job[row], int(row), len(rows)) for row in rows])
+        rows = torch.arange(len(context.images), device=context.images.device).split(1)
+        return torch.cat([self._search(context[row], int(row), len(rows)) for row in rows])
 
-    def _search(self, job: Job, index: int, count: int) -> Tensor:
-        ball, progress = job.ball, part(job.progress, index, count)
+    def _search(self, context: AttackContext, index: int, count: int) -> Tensor:
+        ball, progress = context.ball, part(context.progress, index, count)
         assert ball
         asked = 0
 
@@ -45,19 +45,21 @@ class Square(Budgeted):
             nonlocal asked
             progress(min(1, asked / self.queries), "Attacking with random squares")
             asked += 1
-            answers = job.victim(ball.apply(job.images, images - job.images))
-            job.observe(answers.clone())
+            log_probs = context.victim(ball.apply(context.images, images - context.images))
+            context.observe(log_probs.clone())
             # The library cannot go on from an exact tie.
-            return answers.scatter_add(1, job.goal.labels[:, None], answers.new_full((1, 1), 1e-4))
+            return log_probs.scatter_add(
+                1, context.goal.labels[:, None], log_probs.new_full((1, 1), 1e-4)
+            )
 
         norm = "Linf" if ball.norm == "linf" else "L2"
         search = _SeededSquare(
             scores, norm, n_queries=self.queries, eps=float(ball.radii), p_init=0.1
         )
-        search.generator = job.generators[0]
-        search.init_hyperparam(job.images)
-        found: Tensor = search.attack_single_run(job.images, job.goal.labels)[1]
-        return found - job.images
+        search.generator = context.generators[0]
+        search.init_hyperparam(context.images)
+        found: Tensor = search.attack_single_run(context.images, context.goal.labels)[1]
+        return found - context.images
 
 
 class _SeededSquare(SquareAttack):  # type: ignore[misc]

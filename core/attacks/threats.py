@@ -10,18 +10,18 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from ..compute.device import batch_size
+from ..compute.progress import Progress, part, silent
 from ..data.classes import IMAGENET
+from ..data.pixels import from_bytes, image_generators, l2_norms, round_to_8_bits, to_bytes
 from ..defenses.base import Defense
-from ..defenses.sources import Sources
-from ..device import batch_size
-from ..digest import digest
 from ..errors import InputError
 from ..models.classifier import Classifier
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
-from ..pixels import from_bytes, image_generators, l2_norms, round_to_8_bits, to_bytes
-from ..progress import Progress, part, silent
+from ..pipeline.setup import Setup
 from ..storage import trained
-from .base import AttackSettings, Job, NoAttack
+from ..storage.digest import digest
+from .base import AttackContext, AttackSettings, NoAttack
 from .budget import Ball
 from .victim import Goal, Victim
 
@@ -85,7 +85,7 @@ class Attacker:
 
     settings: AttackSettings
     threat: str
-    sources: Sources
+    setup: Setup
     surrogate: Model | None = None  # The other network of a black-box attack.
     eot: int = EOT_DRAWS
 
@@ -96,9 +96,9 @@ class Attacker:
         return digest(
             self.settings.spec,
             self.network().key,
-            self.sources.seed,
+            self.setup.seed,
             self.sees(defense) and (self.threat, defense.key, defense.is_random and self.eot),
-            self.settings.learns and self.sources.training.key,
+            self.settings.learns and self.setup.training.key,
         )
 
     def __call__(
@@ -123,7 +123,7 @@ class Attacker:
             }
 
         key = (self.key(defense), digest(to_bytes(images), labels))
-        entry = self.sources.stored_result("attacks", key, attack, progress)
+        entry = self.setup.stored_result("attacks", key, attack, progress)
         on_device = from_bytes(entry["images"].to(images.device))
         return Attacked(on_device, entry["succeeded"].to(images.device), entry["confidence"])
 
@@ -133,8 +133,10 @@ class Attacker:
         goal = Goal(labels, getattr(self.settings, "target", None))
         if (goal.target or 0) >= len(network.classes):
             raise InputError(f"target must be a class from 0 to {len(network.classes) - 1}.")
-        if network.among and goal.target not in (None, *network.among):
-            raise InputError(f"target must be one of the subset's classes, {list(network.among)}.")
+        if network.restricted_to and goal.target not in (None, *network.restricted_to):
+            raise InputError(
+                f"target must be one of the subset's classes, {list(network.restricted_to)}."
+            )
         ball = budget and Ball.around(images, *budget)
         start = images
         if self.sees(defense) and self.threat == "white_once":
@@ -143,10 +145,12 @@ class Attacker:
         victims = self._victims(defense)
 
         def attempt(number: int, rows: Tensor) -> Attacked:
-            generators = image_generators(images, self.sources.seed, "attack")
+            generators = image_generators(images, self.setup.seed, "attack")
             share = part(progress, number, len(victims))
-            job = Job(victims[number], start, goal, ball, generators, self.sources, share)
-            return self._attempt(job[rows], images[rows])
+            context = AttackContext(
+                victims[number], start, goal, ball, generators, self.setup, share
+            )
+            return self._attempt(context[rows], images[rows])
 
         first = attempt(0, torch.arange(len(images), device=images.device))
         if len(victims) == 1:
@@ -155,24 +159,26 @@ class Attacker:
             first, functools.partial(attempt, 1), victims[0], goal, images, budget is None
         )
 
-    def _attempt(self, job: Job, images: Tensor) -> Attacked:
+    def _attempt(self, context: AttackContext, images: Tensor) -> Attacked:
         confidence: list[float] = []
         if len(images) == 1:
-            label = int(job.goal.labels)
-            job = replace(job, observe=lambda log: confidence.append(float(log[0, label].exp())))
-        perturbations = self.settings.perturb(job)
+            label = int(context.goal.labels)
+            context = replace(
+                context, observe=lambda log: confidence.append(float(log[0, label].exp()))
+            )
+        perturbations = self.settings.perturb(context)
 
         def added_to(base: Tensor) -> Tensor:
             return (
-                job.ball.apply(base, perturbations)
-                if job.ball
+                context.ball.apply(base, perturbations)
+                if context.ball
                 else round_to_8_bits(base + perturbations)
             )
 
         attacked = added_to(images)
         # Only `white_once` aims at another image than the one it changes.
-        aimed = attacked if torch.equal(job.images, images) else added_to(job.images)
-        return Attacked(attacked, job.fools(aimed), torch.tensor(confidence))
+        aimed = attacked if torch.equal(context.images, images) else added_to(context.images)
+        return Attacked(attacked, context.fools(aimed), torch.tensor(confidence))
 
     def _victims(self, defense: Defense) -> list[Victim]:
         """One, or two where both BPDA's gradient and the defense's own are worth a try."""
@@ -186,13 +192,13 @@ class Attacker:
 
     @cached_property
     def _other_network(self) -> Classifier:
-        own = self.sources.classifier
+        own = self.setup.classifier
         surrogate = self.surrogate or default_surrogate(own)
         if surrogate is None:
             raise InputError(
                 f"A black-box attack on {own.name} needs another network as surrogate."
             )
-        other = as_classifier(surrogate, self.sources.progress).restricted(own.among)
+        other = as_classifier(surrogate, self.setup.progress).restricted(own.restricted_to)
         if len(other.classes) != len(own.classes) or other.key == own.key:
             raise InputError(
                 f"The surrogate must be another network with the classes of {own.name}."
@@ -202,7 +208,7 @@ class Attacker:
     def network(self) -> Classifier:
         """The one whose weights the attacker has."""
         is_black = self.threat == "black" and self.settings.uses_victim
-        return self._other_network if is_black else self.sources.classifier
+        return self._other_network if is_black else self.setup.classifier
 
 
 def _retried(
@@ -217,7 +223,7 @@ def _retried(
 
     @torch.no_grad()
     def rate(images: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        draws = judge.answers(images)
+        draws = judge.log_probabilities(images)
         if is_minimal:
             merit, settled = (
                 -l2_norms(images - clean[rows]).flatten(),

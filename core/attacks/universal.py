@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .. import hosting
-from ..device import device
-from ..digest import generator
-from ..pixels import is_photo_sized
-from ..specs import parameter
+from ..compute.device import device
+from ..data.pixels import is_photo_sized
+from ..hosting import limits as hosting
+from ..settings.parameters import parameter
 from ..storage.cache import cached
-from .base import Budgeted, Job
+from ..storage.digest import generator
+from .base import AttackContext, Budgeted
 from .budget import Ball
 from .victim import Goal
 
@@ -39,13 +39,13 @@ class UAP(Budgeted):
         advanced=True,
     )
 
-    def perturb(self, job: Job) -> Tensor:
-        assert job.ball
-        key = (self.spec, job.victim.key, job.sources.training.key)
-        entry = cached("uap", key, functools.partial(self._learn, job), job.progress)
-        return job.ball.fill(entry["pattern"].to(job.images).expand_as(job.images))
+    def perturb(self, context: AttackContext) -> Tensor:
+        assert context.ball
+        key = (self.spec, context.victim.key, context.setup.training.key)
+        entry = cached("uap", key, functools.partial(self._learn, context), context.progress)
+        return context.ball.fill(entry["pattern"].to(context.images).expand_as(context.images))
 
-    def _learn(self, job: Job) -> dict[str, Tensor]:
+    def _learn(self, context: AttackContext) -> dict[str, Tensor]:
         """Projected Adam ascent: first away from the model's labels, then towards one class.
 
         A pattern that only undoes a few training photos does nothing to others. One that stands for
@@ -53,8 +53,8 @@ class UAP(Budgeted):
         """
         assert self.budget
         hosting.check_learning()
-        victim = job.victim.afresh()
-        images = job.sources.training.views().to(device())
+        victim = context.victim.afresh()
+        images = context.setup.training.views().to(device())
         labels = victim.classifier.probabilities(images).argmax(1)
         each = Ball.around(images, *self.budget)
         _, channels, height, width = images.shape
@@ -69,21 +69,21 @@ class UAP(Budgeted):
         def pattern() -> Tensor:
             return tile.repeat(1, 1, tiles, tiles)[..., :height, :width]
 
-        random = generator(job.sources.seed, "uap")
+        random = generator(context.setup.seed, "uap")
         orders = [torch.randperm(len(images), generator=random) for _ in range(self.epochs)]
         batches = torch.cat(orders).split(max(_BATCH, len(images) // 40))
         votes = images.new_full((len(victim.classifier.classes),), -torch.inf)
         for step, rows in enumerate(batches):
-            job.progress(step / len(batches), "Learning the universal pattern (once)")
+            context.progress(step / len(batches), "Learning the universal pattern (once)")
             shift = torch.randint(max(height, width), (2,), generator=random) * (tiles > 1)
             shown = images[rows].roll(shift.tolist(), (2, 3))
             is_warming_up = step < _WARM_UP * len(batches)
             goal = Goal(labels[rows], None if is_warming_up else int(votes.argmax()))
             with torch.enable_grad():
-                answers = victim.answers((shown + pattern()).clamp(0, 1))
-                (tile.grad,) = torch.autograd.grad(goal.gain(answers).sum(), tile)
+                log_probs = victim.log_probabilities((shown + pattern()).clamp(0, 1))
+                (tile.grad,) = torch.autograd.grad(goal.gain(log_probs).sum(), tile)
             if is_warming_up:
-                wrong = answers.detach().mean(0).scatter(1, labels[rows, None], -torch.inf)
+                wrong = log_probs.detach().mean(0).scatter(1, labels[rows, None], -torch.inf)
                 votes = votes.logaddexp(wrong.logsumexp(0))
             optimiser.step()
             tile.data = ball.project(tile.data)

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..data.pixels import round_to_8_bits, straight_through
 from ..defenses.base import Defense
-from ..digest import digest
 from ..models.classifier import Classifier
-from ..pixels import round_to_8_bits, with_gradient_of
+from ..storage.digest import digest
 
 # In logits: more than float rounding in a defense, or its next draw, is likely to take back.
 _ROUNDING_MARGIN, _DRAW_MARGIN = 0.5, 4.0
@@ -38,24 +38,24 @@ class Goal:
         is_predicted = scores.argmax(1) == self.classes
         return ~is_predicted if self.target is None else is_predicted
 
-    def settled(self, answers: Tensor, strictly: bool) -> Tensor:
+    def settled(self, log_probs: Tensor, strictly: bool) -> Tensor:
         """Whether the goal is reached with room to spare on every draw of [draws, N, classes]."""
         margin = _DRAW_MARGIN if strictly else _ROUNDING_MARGIN
-        return torch.stack([self.reached(each, margin) for each in answers]).all(0)
+        return torch.stack([self.reached(each, margin) for each in log_probs]).all(0)
 
-    def ranking(self, answers: Tensor, merit: Tensor) -> Tensor:
+    def ranking(self, log_probs: Tensor, merit: Tensor) -> Tensor:
         """Higher for the better of two attempts: one that reaches the goal, then by `merit`."""
-        return merit + 1000 * self.reached(answers.mean(0))
+        return merit + 1000 * self.reached(log_probs.mean(0))
 
-    def gain(self, answers: Tensor) -> Tensor:
+    def gain(self, log_probs: Tensor) -> Tensor:
         """What the attacker maximises: the log-odds of its goal, averaged over [draws, N, classes].
 
         Its gradient points the way the cross-entropy's does, but does not vanish in float32 when
         the model is sure.
         """
-        is_chosen = functional.one_hot(self.classes, answers.shape[2]).bool()
-        chosen = answers.where(is_chosen, 0).sum(2)
-        against = answers.masked_fill(is_chosen, -torch.inf).logsumexp(2) - chosen
+        is_chosen = functional.one_hot(self.classes, log_probs.shape[2]).bool()
+        chosen = log_probs.where(is_chosen, 0).sum(2)
+        against = log_probs.masked_fill(is_chosen, -torch.inf).logsumexp(2) - chosen
         return against.mean(0) if self.target is None else -against.mean(0)
 
 
@@ -91,12 +91,12 @@ class Victim:
         )
 
     def __call__(self, images: Tensor) -> Tensor:
-        return self.answers(images).mean(0)
+        return self.log_probabilities(images).mean(0)
 
-    def answers(self, images: Tensor) -> Tensor:
+    def log_probabilities(self, images: Tensor) -> Tensor:
         """[draws, N, classes]."""
         if self.defense is None:
-            return self.classifier.answer(images).log_softmax(1)[None]
+            return self.classifier.logits(images).log_softmax(1)[None]
         call = next(self._calls)
         draws = [
             self.defense.reconstruct(
@@ -105,5 +105,5 @@ class Victim:
             for draw in range(self.draws)
         ]
         defended = torch.cat([each.images for each in draws])
-        logits = self.classifier.answer(with_gradient_of(round_to_8_bits(defended), defended))
+        logits = self.classifier.logits(straight_through(round_to_8_bits(defended), defended))
         return logits.log_softmax(1).view(self.draws, len(images), -1)

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import InputError, unexpected
-from ..hosting import add_to_start_up_list
+from ..hosting.limits import add_to_start_up_list
 from .arguments import build_parser, dashboard_parser
-lazy from .program import program_name
+lazy from .command_line import program_name
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -6,7 +6,7 @@ from ..evaluation.summary import share_text
 from ..models.loading import DEFAULT_MODEL
 from ..studies.audit import plan_audit, report
 from ..studies.checks import FAILED, ROLE_TITLES
-from .session import carry_out, plan_options
+from .runs import carry_out, plan_options
 from .terminal import progress_bar
 
 

@@ -8,8 +8,8 @@ import sys
 import threading
 from pathlib import Path
 
-from .. import hosting
 from ..errors import InputError
+from ..hosting import limits as hosting
 
 _APP = Path(__file__).resolve().parents[2] / "app.py"
 

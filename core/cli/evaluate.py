@@ -2,9 +2,9 @@
 
 import argparse
 
+from ..evaluation.formatting import readable, white_box_gap
 from ..evaluation.plan import Plan
-from ..evaluation.readable import readable, white_box_gap
-from .session import carry_out, plan_options
+from .runs import carry_out, plan_options
 
 
 def run(options: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 import argparse
 
 from ..training.finetuning import finetune
-from .session import given
+from .runs import given
 from .terminal import progress_bar
 
 

@@ -8,7 +8,7 @@ lazy import pandas as pd
 from ..papers.measured import add_to_record, figure_text, measured_text, read_record
 from ..papers.published import find_table, tables
 from ..papers.reproduce import reproduce
-from .session import given
+from .runs import given
 from .terminal import progress_bar
 
 

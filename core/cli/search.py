@@ -2,12 +2,12 @@
 
 import argparse
 
-from .. import hosting
+from ..hosting import limits as hosting
 from ..studies.command import command
-from ..studies.running import plan_as_json
+from ..studies.saved_runs import plan_as_json
 from ..studies.search import plan_search
 from ..studies.search_findings import search_findings, white_box_plan
-from .session import carry_out, plan_options
+from .runs import carry_out, plan_options
 
 
 def run(options: argparse.Namespace) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tqdm import tqdm
 
-from ..progress import Progress
+from ..compute.progress import Progress
 
 
 @contextlib.contextmanager

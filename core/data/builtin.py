@@ -9,10 +9,10 @@ from PIL import Image
 from torch import Tensor
 lazy from skimage import data
 
-from ..pixels import from_bytes
 from ..storage.folders import ASSETS
 from .classes import IMAGENET
 from .images import to_png
+from .pixels import from_bytes
 from .sets import ImageSet, Sample
 
 # All public domain or CC0, as scikit-image documents them. Each has its function in `skimage.data`

@@ -10,8 +10,8 @@ import filelock
 from PIL import Image
 lazy from torchvision import datasets
 
+from ..compute.progress import Progress
 from ..errors import InputError, one_line
-from ..progress import Progress
 from ..storage.folders import cache_folder
 from .classes import IMAGENET
 from .sets import ImageSet, Sample

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from PIL import Image
 from torch import Tensor
 
-from ..pixels import PHOTO, Shape
 from .images import decode, to_tensor
+from .pixels import PHOTO, Shape
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ import torch
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
-from .. import hosting
-from ..digest import digest
 from ..errors import InputError
-from ..pixels import from_bytes, to_bytes
-from ..storage.memory import Recent
+from ..hosting import limits as hosting
+from ..storage.digest import digest
+from ..storage.lru import LRUCache
+from .pixels import from_bytes, to_bytes
 
 MAX_FILE_BYTES = 200 * 2**20
 MAX_PIXELS = 120_000_000
@@ -47,7 +47,7 @@ _DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, str
 
 type ImageSource = str | os.PathLike[str] | bytes | BinaryIO
 
-_pngs = Recent[bytes](40 * 2**20, size_of=len)
+_pngs = LRUCache[bytes](40 * 2**20, size_of=len)
 _decoding = threading.Semaphore(2)  # Bounds the memory that many visitors' uploads take at once.
 
 pillow_heif.register_heif_opener()
@@ -155,7 +155,7 @@ def to_picture(image: Tensor) -> Image.Image:
 
 
 def to_png(image: Tensor) -> bytes:
-    """Recent ones are remembered: a page shows the same pictures run after run."""
+    """LRUCache ones are remembered: a page shows the same pictures run after run."""
 
     def encode() -> bytes:
         file = io.BytesIO()

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from .. import hosting
+from ..compute.progress import Progress, silent
 from ..errors import InputError
-from ..progress import Progress, silent
+from ..hosting import limits as hosting
 from .builtin import gallery
 from .downloads import download_set, is_download
 from .sets import ImageSet, read_set

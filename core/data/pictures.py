@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from PIL import Image, ImageOps
 
-from ..digest import digest
+from ..storage.digest import digest
 from .builtin import gallery
 from .classes import imagenet_classes
 from .images import decode
@@ -27,7 +27,7 @@ class Picture:
     task: str = ""  # The task, or the model, whose classes `label` counts.
     gallery_file: str = ""  # Empty for the user's own.
     train_data: str | None = None  # What defenses learned from, in the run it came from,
-    among: tuple[int, ...] = ()  # and the classes that the model was restricted to.
+    restricted_to: tuple[int, ...] = ()  # and the classes that the model was restricted to.
 
 
 def data_url(content: bytes, kind: str) -> str:

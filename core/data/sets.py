@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..digest import digest
 from ..errors import InputError
+from ..storage.digest import digest
 from .images import SUFFIXES, read_file
 from .label_table import read_label_table
 from .listing import Listing, list_files

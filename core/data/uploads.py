@@ -10,17 +10,17 @@ from collections.abc import Sequence
 from copy import replace
 from pathlib import Path
 
-from .. import hosting
-from ..digest import digest
 from ..errors import InputError
+from ..hosting import limits as hosting
+from ..storage.digest import digest
 from ..storage.folders import data_folder, write_whole
-from ..storage.memory import Recent
+from ..storage.lru import LRUCache
 from .images import check_file_size
 from .listing import list_zip_in_memory, tidy_path
 from .sets import ImageSet, from_listing
 
 _PRIVATE = "upload-in-memory-"
-_in_memory = Recent[bytes](600 * 2**20, size_of=len)
+_in_memory = LRUCache[bytes](600 * 2**20, size_of=len)
 
 
 def _folder() -> Path:

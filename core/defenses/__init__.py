@@ -8,13 +8,13 @@ from collections.abc import Iterable, Sequence
 
 import torch
 
+from ..compute.progress import Progress, silent
+from ..data.pixels import PHOTO, Shape
 from ..errors import InputError
-from ..pixels import PHOTO, Shape
-from ..progress import Progress, silent
-from ..specs import parse_spec
+from ..pipeline.setup import Setup
+from ..settings.parameters import parse_spec
 from .base import Defense, DefenseSettings, Stage
 from .plugins import Declarations, Function, Plugin, add_installed_plugins, plugin_settings
-from .sources import Sources
 lazy from ..data.opening import Data
 lazy from ..models.loading import Model
 
@@ -73,11 +73,11 @@ def chain_spec(chain: Sequence[DefenseSettings], shape: Shape = PHOTO) -> str:
     return "+".join(settings.short_spec(shape) for settings in chain)
 
 
-def assemble(chain: Sequence[DefenseSettings], sources: Sources, fixed: bool = False) -> Defense:
+def assemble(chain: Sequence[DefenseSettings], setup: Setup, fixed: bool = False) -> Defense:
     stages: list[Stage] = []
     for settings in chain:
-        stages.append(settings.build(sources, tuple(stages)))
-    return Defense(stages, sources.seed, fixed)
+        stages.append(settings.build(setup, tuple(stages)))
+    return Defense(stages, setup.seed, fixed)
 
 
 @torch.inference_mode(False)
@@ -95,5 +95,5 @@ def build_defense(
     suit. `train_data` (default: ten built-in photos) is what dictionaries are cut from.
     """
     parse_defense(spec)  # A mistyped spec should not have to wait for the model.
-    sources = Sources(model, train_data, seed, progress)
-    return assemble(parse_defense(spec, sources.shape), sources)
+    setup = Setup(model, train_data, seed, progress)
+    return assemble(parse_defense(spec, setup.shape), setup)

@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .. import hosting
-from ..device import device
-from ..digest import digest
-from ..optimising import forget_checkpoint, initialise, optimise
-from ..pixels import Shape
-from ..specs import parameter
+from ..compute.device import device
+from ..data.pixels import Shape
+from ..hosting import limits as hosting
+from ..pipeline.setup import Setup
+from ..settings.parameters import parameter
 from ..storage.cache import cached
-from .base import Call, Defense, DefenseSettings, Reconstruction, Stage
-from .sources import Sources
+from ..storage.digest import digest
+from ..training.loop import forget_checkpoint, initialise, optimise
+from .base import Defense, DefenseContext, DefenseSettings, Reconstruction, Stage
 
 _CROP = 32
 
@@ -88,32 +88,30 @@ class Autoencoder(DefenseSettings):
     def suited_to(cls, shape: Shape) -> dict[str, dict[str, Any]]:
         return {"steps": {"default": 2000}} if shape[0] == 1 else {}
 
-    def build(self, sources: Sources, earlier: Sequence[Stage]) -> Stage:
-        return _AutoencoderStage(self, sources, Defense(earlier, sources.seed))
+    def build(self, setup: Setup, earlier: Sequence[Stage]) -> Stage:
+        return _AutoencoderStage(self, setup, Defense(earlier, setup.seed))
 
 
 class _AutoencoderStage(Stage):
     settings: Autoencoder
 
-    def __init__(self, settings: Autoencoder, sources: Sources, before: Defense) -> None:
-        super().__init__(settings, sources)
-        self.key = digest(settings.spec, before.key, sources.training.key)
-        self._network = Network(sources.shape[0], settings.residual, sources.seed).to(device())
+    def __init__(self, settings: Autoencoder, setup: Setup, before: Defense) -> None:
+        super().__init__(settings, setup)
+        self.key = digest(settings.spec, before.key, setup.training.key)
+        self._network = Network(setup.shape[0], settings.residual, setup.seed).to(device())
         about = (
-            f"Autoencoder after {before.short_spec(sources.shape)}, as "
-            f"{settings.short_spec(sources.shape)}, {sources.origin}"
+            f"Autoencoder after {before.short_spec(setup.shape)}, as "
+            f"{settings.short_spec(setup.shape)}, {setup.origin}"
         )
         self.stored = [("autoencoders", self.key)]
-        weights = cached(
-            *self.stored[0], lambda: self._train(sources, before), sources.progress, about
-        )
+        weights = cached(*self.stored[0], lambda: self._train(setup, before), setup.progress, about)
         self._network.load_state_dict(weights)
         self._network.requires_grad_(False)
 
-    def _train(self, sources: Sources, before: Defense) -> dict[str, Tensor]:
+    def _train(self, setup: Setup, before: Defense) -> dict[str, Tensor]:
         hosting.refuse_if_shared("train an autoencoder for this setting")
-        clean = sources.training.views().to(device())
-        damaged = before.over(clean, sources.progress)
+        clean = setup.training.views().to(device())
+        damaged = before.over(clean, setup.progress)
         height, width = (min(side, _CROP) for side in clean.shape[2:])
         # Many crops of each photo make a batch; small images are used whole.
         crops = clean[0, 0].numel() // (height * width)
@@ -139,10 +137,10 @@ class _AutoencoderStage(Stage):
             rate=self.settings.rate,
             key=self.key,
             title="Training the autoencoder (once)",
-            progress=sources.progress,
+            progress=setup.progress,
         )
         forget_checkpoint(self.key)
         return self._network.state_dict()
 
-    def reconstruct(self, images: Tensor, call: Call) -> Reconstruction:
+    def reconstruct(self, images: Tensor, context: DefenseContext) -> Reconstruction:
         return Reconstruction(self._network(images))

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, overload
 import torch
 from torch import Tensor, nn
 
-from ..device import batch_size, device
-from ..digest import digest, generator
+from ..compute.device import batch_size, device
+from ..compute.progress import Progress, silent
+from ..data.pixels import Shape, check_batch, image_generators, straight_through
 from ..errors import InputError
-from ..pixels import Shape, check_batch, image_generators, with_gradient_of
-from ..progress import Progress, silent
-from ..specs import Settings
-from .sources import Sources
+from ..pipeline.setup import Setup
+from ..settings.parameters import Settings
+from ..storage.digest import digest, generator
 
 
 class SharedWork:
@@ -35,7 +35,7 @@ class SharedWork:
 
 
 @dataclass(frozen=True)
-class Call:
+class DefenseContext:
     """What a stage gets besides its images."""
 
     generators: Sequence[torch.Generator] = ()  # One an image, if the stage is random.
@@ -58,9 +58,9 @@ class Stage:
     key = ""  # A digest of what it learned from.
     stored: Sequence[tuple[str, Hashable]] = ()  # The kind and key of each cache entry it learned.
 
-    def __init__(self, settings: DefenseSettings, sources: Sources) -> None:
+    def __init__(self, settings: DefenseSettings, setup: Setup) -> None:
         self.settings = settings
-        self.learned_from = sources.training if settings.learns else None
+        self.learned_from = setup.training if settings.learns else None
 
     def check_channels(self, images: Tensor) -> None:
         learned = self.learned_from and self.learned_from.framing.shape[0]
@@ -70,8 +70,8 @@ class Stage:
                 f"{images.shape[1]}. Convert the images, or build it with a model that takes them."
             )
 
-    def reconstruct(self, images: Tensor, call: Call) -> Reconstruction:
-        return Reconstruction(self.settings.apply(images, call))
+    def reconstruct(self, images: Tensor, context: DefenseContext) -> Reconstruction:
+        return Reconstruction(self.settings.apply(images, context))
 
 
 @dataclass(frozen=True)
@@ -88,11 +88,11 @@ class DefenseSettings(Settings):
     def is_random(self) -> bool:
         return bool(getattr(self, "randomized", False))
 
-    def build(self, sources: Sources, earlier: Sequence[Stage]) -> Stage:
+    def build(self, setup: Setup, earlier: Sequence[Stage]) -> Stage:
         """`earlier` is what comes before it in the chain."""
-        return Stage(self, sources)
+        return Stage(self, setup)
 
-    def apply(self, images: Tensor, call: Call) -> Tensor:
+    def apply(self, images: Tensor, context: DefenseContext) -> Tensor:
         """[N, C, H, W] in [0, 1] to the same. The result is clipped to [0, 1] afterwards."""
         raise NotImplementedError
 
@@ -196,11 +196,11 @@ class Defense(nn.Module):
             stage.check_channels(images)
             can_share = shared is not None and position == 0 and not stage.settings.is_random
             work = shared if shared and can_share else SharedWork()
-            call = Call(generators, work, progress, keep_patches)
+            context = DefenseContext(generators, work, progress, keep_patches)
             kind, source = stage.settings.gradient, result.images
             use_autograd = kind == "true" or (kind == "both" and true_gradient)
-            result = stage.reconstruct(source if use_autograd else source.detach(), call)
+            result = stage.reconstruct(source if use_autograd else source.detach(), context)
             clipped = result.images.clamp(0, 1).contiguous()
             origin = result.images if use_autograd else source
-            result = Reconstruction(with_gradient_of(clipped, origin), result.patches)
+            result = Reconstruction(straight_through(clipped, origin), result.patches)
         return result

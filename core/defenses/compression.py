@@ -9,8 +9,8 @@ from torch import Tensor
 lazy from skimage.restoration import denoise_tv_chambolle
 
 from ..data.images import to_picture, to_tensor
-from ..specs import parameter
-from .base import Call, DefenseSettings
+from ..settings.parameters import parameter
+from .base import DefenseContext, DefenseSettings
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class JPEG(DefenseSettings):
         stops=(5, 10, 15, 25, 35, 50, 75, 85, 95),
     )
 
-    def apply(self, images: Tensor, call: Call) -> Tensor:
+    def apply(self, images: Tensor, context: DefenseContext) -> Tensor:
         results = []
         for image in images:
             file = io.BytesIO()
@@ -56,7 +56,7 @@ class BitDepth(DefenseSettings):
         stops=tuple(range(1, 9)),
     )
 
-    def apply(self, images: Tensor, call: Call) -> Tensor:
+    def apply(self, images: Tensor, context: DefenseContext) -> Tensor:
         steps: int = 2**self.bits - 1
         return (images * steps).round() / steps
 
@@ -79,7 +79,7 @@ class TotalVariation(DefenseSettings):
         stops=(0.01, 0.02, 0.05, 0.1, 0.2, 0.4),
     )
 
-    def apply(self, images: Tensor, call: Call) -> Tensor:
+    def apply(self, images: Tensor, context: DefenseContext) -> Tensor:
 
         smoothed = [
             torch.from_numpy(denoise_tv_chambolle(image, self.weight, channel_axis=0))  # type: ignore[no-untyped-call]

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 lazy from tensorly.decomposition import parafac
 
-from ..digest import generator
-from ..linalg import batch_products
-from ..pixels import Shape
-from .base import Call
+from ..compute.linalg import batch_products
+from ..data.pixels import Shape
+from ..storage.digest import generator
+from .base import DefenseContext
 from .low_rank import (
     LowRank,
     random_factors,
@@ -44,17 +44,17 @@ class CP(LowRank):
         stops = tuple(range(1, max(shape[1:]) + 1))
         return {"rank": {"default": max(1, int(0.4 * sum(shape) / 3)), "stops": stops}}
 
-    def approximate(self, images: Tensor, call: Call) -> Tensor:
+    def approximate(self, images: Tensor, context: DefenseContext) -> Tensor:
         if self.rank >= _full_rank(images.shape[1:]):
             return images
-        vertical, horizontal, colour = self.factors(images.detach(), call)
+        vertical, horizontal, colour = self.factors(images.detach(), context)
         result = (vertical[:, None] * colour[:, :, None]) @ horizontal.mT[:, None]
         return with_gradient_of_projection(result, images, vertical, horizontal)
 
-    def factors(self, images: Tensor, call: Call) -> Factors:
+    def factors(self, images: Tensor, context: DefenseContext) -> Factors:
         if self.randomized:
             vertical, colour = (
-                random_factors(call, images.shape[i], self.rank, images) for i in (2, 1)
+                random_factors(context, images.shape[i], self.rank, images) for i in (2, 1)
             )
             return _alternating_least_squares(images, vertical, colour, _SLOW_SWEEPS)
         if images.shape[1] == 1:  # A matrix, whose best fit is its truncated SVD.

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..specs import parameter
-from .base import Call, DefenseSettings
+from ..settings.parameters import parameter
+from .base import DefenseContext, DefenseSettings
 
 
 def _resized(image: Tensor, size: tuple[int, int]) -> Tensor:
@@ -32,8 +32,10 @@ class _Geometric(DefenseSettings):
     def is_random(self) -> bool:
         return True
 
-    def apply(self, images: Tensor, call: Call) -> Tensor:
-        return torch.stack([self.move(*pair) for pair in zip(images, call.generators, strict=True)])
+    def apply(self, images: Tensor, context: DefenseContext) -> Tensor:
+        return torch.stack(
+            [self.move(*pair) for pair in zip(images, context.generators, strict=True)]
+        )
 
     def move(self, image: Tensor, random: torch.Generator) -> Tensor:
         raise NotImplementedError

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 lazy import tensorly
 
-from ..linalg import leading_directions
-from ..pixels import with_gradient_of
-from ..specs import parameter
-from .base import Call, DefenseSettings
+from ..compute.linalg import leading_directions
+from ..data.pixels import straight_through
+from ..settings.parameters import parameter
+from .base import DefenseContext, DefenseSettings
 
 
 def rank_parameter(default: int) -> Any:
@@ -46,31 +46,31 @@ class LowRank(DefenseSettings):
         advanced=True,
     )
 
-    def apply(self, images: Tensor, call: Call) -> Tensor:
+    def apply(self, images: Tensor, context: DefenseContext) -> Tensor:
         if self.solver == "fast":
-            return self.approximate(images, call)
-        result = self._with_tensorly(images, call)
+            return self.approximate(images, context)
+        result = self._with_tensorly(images, context)
         return (
-            with_gradient_of(result, self.approximate(images, call))
+            straight_through(result, self.approximate(images, context))
             if images.requires_grad
             else result
         )
 
-    def approximate(self, images: Tensor, call: Call) -> Tensor:
+    def approximate(self, images: Tensor, context: DefenseContext) -> Tensor:
         raise NotImplementedError
 
     def tensorly_solver(self, shape: Sequence[int]) -> Callable[..., Any]:
         """TensorLy's decomposition for an [H, W, C] array, with this rank filled in."""
         raise NotImplementedError
 
-    def _with_tensorly(self, images: Tensor, call: Call) -> Tensor:
+    def _with_tensorly(self, images: Tensor, context: DefenseContext) -> Tensor:
 
         results = []
         for index, image in enumerate(images.detach().permute(0, 2, 3, 1).cpu().double().numpy()):
-            call.progress(index / len(images), "Decomposing with TensorLy")
+            context.progress(index / len(images), "Decomposing with TensorLy")
             seed = 0
             if self.randomized:
-                seed = int(torch.randint(2**31, (), generator=call.generators[index]))
+                seed = int(torch.randint(2**31, (), generator=context.generators[index]))
             if not image.any():  # TensorLy divides by the image's norm.
                 results.append(image)
                 continue
@@ -83,9 +83,9 @@ class LowRank(DefenseSettings):
         return torch.from_numpy(np.stack(results)).permute(0, 3, 1, 2).to(images)
 
 
-def random_factors(call: Call, rows: int, rank: int, like: Tensor) -> Tensor:
+def random_factors(context: DefenseContext, rows: int, rank: int, like: Tensor) -> Tensor:
     """[N, rows, rank], each image's from its own generator."""
-    return torch.stack([torch.randn(rows, rank, generator=each) for each in call.generators]).to(
+    return torch.stack([torch.randn(rows, rank, generator=each) for each in context.generators]).to(
         like
     )
 
@@ -109,4 +109,4 @@ def with_gradient_of_projection(
     down, across = (
         torch.linalg.qr(factor.cpu()).Q.to(images)[:, None] for factor in (vertical, horizontal)
     )
-    return with_gradient_of(result, down @ (down.mT @ images @ across) @ across.mT)
+    return straight_through(result, down @ (down.mT @ images @ across) @ across.mT)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from .base import Call, DefenseSettings
+from .base import DefenseContext, DefenseSettings
 
 
 @dataclass(frozen=True)
@@ -14,5 +14,5 @@ class NoDefense(DefenseSettings):
     summary = "The classifier sees the image as it is."
     position = 1000
 
-    def apply(self, images: Tensor, call: Call) -> Tensor:
+    def apply(self, images: Tensor, context: DefenseContext) -> Tensor:
         return images

@@ -14,15 +14,15 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from .. import hosting
-from ..device import device
-from ..digest import digest, generator
+from ..compute.device import device
+from ..data.pixels import Shape, round_to_8_bits, straight_through
 from ..errors import InputError, one_line
-from ..own_code import import_function, is_random
-from ..pixels import Shape, round_to_8_bits, with_gradient_of
-from ..specs import Parameter, parameter
-from .base import Call, DefenseSettings, Reconstruction, Stage
-from .sources import Sources
+from ..hosting import limits as hosting
+from ..pipeline.setup import Setup
+from ..settings.parameters import Parameter, parameter
+from ..settings.user_code import import_function, is_random
+from ..storage.digest import digest, generator
+from .base import DefenseContext, DefenseSettings, Reconstruction, Stage
 
 type Function = Callable[..., Tensor]
 type Declarations = Mapping[str, Mapping[str, Any]]
@@ -44,19 +44,19 @@ class Plugin(DefenseSettings):
     def is_random(self) -> bool:
         return self.draws
 
-    def build(self, sources: Sources, earlier: Sequence[Stage]) -> Stage:
-        return _PluginStage(self, sources)
+    def build(self, setup: Setup, earlier: Sequence[Stage]) -> Stage:
+        return _PluginStage(self, setup)
 
-    def apply(self, images: Tensor, call: Call) -> Tensor:
+    def apply(self, images: Tensor, context: DefenseContext) -> Tensor:
         if not self.draws:
             return self._checked(images)
-        pairs = zip(images.split(1), call.generators, strict=True)
+        pairs = zip(images.split(1), context.generators, strict=True)
         return torch.cat([self._checked(image, generator=random) for image, random in pairs])
 
     @torch.no_grad()
     def probe(self, shape: Shape) -> Tensor:
         """Its output on a fixed image, which tells one version of it from another."""
-        return self.apply(_test_images(shape)[:1], Call([generator("probe")]))
+        return self.apply(_test_images(shape)[:1], DefenseContext([generator("probe")]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Its class is made at run time, so a DataLoader's new process has to make it again."""
@@ -81,18 +81,20 @@ class Plugin(DefenseSettings):
 class _PluginStage(Stage):
     settings: Plugin
 
-    def __init__(self, settings: Plugin, sources: Sources) -> None:
-        super().__init__(settings, sources)
+    def __init__(self, settings: Plugin, setup: Setup) -> None:
+        super().__init__(settings, setup)
         # Once for a run: its weights, or anything else that it reads, may change between runs.
-        if settings not in sources.remembered:
-            sources.remembered[settings] = digest(settings.source, settings.probe(sources.shape))
-        self.key = sources.remembered[settings]
-        self._has_gradient = _examine(settings, sources.shape, self.key)
+        if settings not in setup.remembered:
+            setup.remembered[settings] = digest(settings.source, settings.probe(setup.shape))
+        self.key = setup.remembered[settings]
+        self._has_gradient = _examine(settings, setup.shape, self.key)
 
-    def reconstruct(self, images: Tensor, call: Call) -> Reconstruction:
+    def reconstruct(self, images: Tensor, context: DefenseContext) -> Reconstruction:
         if self._has_gradient:
-            return super().reconstruct(images, call)
-        return Reconstruction(with_gradient_of(self.settings.apply(images.detach(), call), images))
+            return super().reconstruct(images, context)
+        return Reconstruction(
+            straight_through(self.settings.apply(images.detach(), context), images)
+        )
 
 
 def _test_images(shape: Shape) -> Tensor:
@@ -105,7 +107,7 @@ def _examine(settings: Plugin, shape: Shape, key: str) -> bool:
     images = _test_images(shape)
 
     def run(batch: Tensor) -> Tensor:
-        return settings.apply(batch, Call([generator("probe") for _ in batch]))
+        return settings.apply(batch, DefenseContext([generator("probe") for _ in batch]))
 
     if is_random(lambda: run(images[:1])):
         raise InputError(

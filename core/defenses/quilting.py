@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..digest import digest, generator
-from ..linalg import inner_products, row_argmax
-from ..specs import parameter
+from ..compute.linalg import inner_products, row_argmax
+from ..pipeline.setup import Setup
+from ..settings.parameters import parameter
 from ..storage.cache import cached
-from .base import Call, DefenseSettings, Reconstruction, Stage
+from ..storage.digest import digest, generator
+from .base import DefenseContext, DefenseSettings, Reconstruction, Stage
 from .d3.candidates import PatchSampler
-from .sources import Sources
 
 _OVERLAP = 2
 
@@ -47,26 +47,26 @@ class Quilting(DefenseSettings):
         advanced=True,
     )
 
-    def build(self, sources: Sources, earlier: Sequence[Stage]) -> Stage:
-        return _QuiltingStage(self, sources)
+    def build(self, setup: Setup, earlier: Sequence[Stage]) -> Stage:
+        return _QuiltingStage(self, setup)
 
 
 class _QuiltingStage(Stage):
     settings: Quilting
 
-    def __init__(self, settings: Quilting, sources: Sources) -> None:
-        super().__init__(settings, sources)
-        classifier = sources.classifier
-        self.key = digest(sources.training.key)
+    def __init__(self, settings: Quilting, setup: Setup) -> None:
+        super().__init__(settings, setup)
+        classifier = setup.classifier
+        self.key = digest(setup.training.key)
 
         def collect() -> dict[str, Tensor]:
-            sampler = PatchSampler(sources.training.views(), None, classifier, settings.patch)
-            blocks = sampler.blocks(settings.patches, generator(sources.seed, "quilting"))
+            sampler = PatchSampler(setup.training.views(), None, classifier, settings.patch)
+            blocks = sampler.blocks(settings.patches, generator(setup.seed, "quilting"))
             patches = torch.cat(list(blocks))[: settings.patches]
             by_channel = patches.unflatten(1, (len(classifier.mean), 1, -1))
             return {"patches": (by_channel * classifier.std + classifier.mean).flatten(1)}
 
-        entry = cached("quilts", (self.key, settings.spec), collect, sources.progress)
+        entry = cached("quilts", (self.key, settings.spec), collect, setup.progress)
         self.library = entry["patches"].to(classifier.mean.device)
         # The nearest patch has the largest p·q - ‖q‖²/2, which one more column makes a plain
         # product.
@@ -79,7 +79,7 @@ class _QuiltingStage(Stage):
         )
         return self.library[torch.cat([row_argmax(inner_products(q, self._keys)) for q in queries])]
 
-    def reconstruct(self, images: Tensor, call: Call) -> Reconstruction:
+    def reconstruct(self, images: Tensor, context: DefenseContext) -> Reconstruction:
         patch, (height, width) = self.settings.patch, images.shape[2:]
         stride = patch - _OVERLAP
         below, beside = (
@@ -88,7 +88,7 @@ class _QuiltingStage(Stage):
         )
         quilts = []
         for image in functional.pad(images, (0, beside, 0, below), "replicate"):
-            call.progress(0, "Quilting")
+            context.progress(0, "Quilting")
             cut = image.unfold(1, patch, stride).unfold(2, patch, stride).permute(1, 2, 0, 3, 4)
             pieces = self.nearest(cut.flatten(2).flatten(0, 1)).view(cut.shape)
             quilts.append(sew(sew(pieces).mT[None])[0].mT[:, :height, :width])

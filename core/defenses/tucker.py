@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 lazy from tensorly.decomposition import tucker
 
-from ..linalg import leading_span
-from ..pixels import Shape
-from .base import Call
+from ..compute.linalg import leading_span
+from ..data.pixels import Shape
+from .base import DefenseContext
 from .low_rank import (
     LowRank,
     random_factors,
@@ -36,16 +36,16 @@ class Tucker(LowRank):
         side = max(shape[1:])
         return {"rank": {"default": max(1, round(0.4 * side)), "stops": tuple(range(1, side + 1))}}
 
-    def approximate(self, images: Tensor, call: Call) -> Tensor:
-        vertical, horizontal = self.factors(images.detach(), call)
+    def approximate(self, images: Tensor, context: DefenseContext) -> Tensor:
+        vertical, horizontal = self.factors(images.detach(), context)
         core = vertical.mT[:, None] @ images.detach() @ horizontal[:, None]
         result = vertical[:, None] @ core @ horizontal.mT[:, None]
         return with_gradient_of_projection(result, images, vertical, horizontal)
 
-    def factors(self, images: Tensor, call: Call) -> tuple[Tensor, Tensor]:
+    def factors(self, images: Tensor, context: DefenseContext) -> tuple[Tensor, Tensor]:
         """Orthonormal [N, H, r] and [N, W, r]: a sequentially truncated HOSVD, then HOOI sweeps."""
         if self.randomized:
-            start = random_factors(call, images.shape[2], self.rank, images)
+            start = random_factors(context, images.shape[2], self.rank, images)
             vertical, sweeps = torch.linalg.qr(start.cpu()).Q.to(images), 3
         else:
             vertical = leading_span(side_by_side(images), self.rank)

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 lazy import pandas as pd
 
+from ..compute.progress import Progress, silent
 from ..data.opening import Data
 from ..models.loading import DEFAULT_MODEL, Model
-from ..progress import Progress, silent
 from .loop import Evaluation
 from .plan import Plan, check_options
 from .rows import as_frame

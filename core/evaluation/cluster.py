@@ -14,11 +14,11 @@ from typing import Any
 lazy import distributed
 
 from .. import __version__
+from ..compute.progress import Progress
 from ..errors import InputError, one_line
-from ..progress import Progress
-from .measuring import Measurer, Row
+from ..pipeline.measurement import Measurer, Row
 from .plan import Case
-from .shipping import pack_chunk, pack_setup
+from .serialization import pack_chunk, pack_setup
 from .stream import Chunk
 
 _CONNECT_SECONDS = 3
@@ -141,14 +141,14 @@ def _entry() -> Callable[..., tuple[str, Any]]:
             ]
         try:
             core = importlib.import_module(package)
-            shipping = importlib.import_module(f"{package}.evaluation.shipping")
+            serialization = importlib.import_module(f"{package}.evaluation.serialization")
         except ImportError as error:
             return f"A worker cannot import DefenseLab ({error}). Install it there.", None
         if core.__version__ != version:
             return f"A worker has DefenseLab {core.__version__}, not {version}.", None
         try:
             holder = get_worker().plugins.get(name)
-            return "", getattr(shipping, task)(holder, *arguments)
+            return "", getattr(serialization, task)(holder, *arguments)
         except core.InputError as error:
             return str(error), None
 

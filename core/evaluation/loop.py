@@ -6,16 +6,16 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 
 from ..attacks import parse_attack
+from ..compute.progress import Progress, part, silent
 from ..data.builtin import for_task
 from ..data.opening import open_set
 from ..defenses import parse_defense
 from ..models.loading import as_classifier
-from ..progress import Progress, part, silent
+from ..pipeline.measurement import Measurer, Row
+from .class_subset import class_subset
 from .cluster import Remote, connected
-from .measuring import Measurer, Row
 from .plan import Case, Plan
 from .stream import Chunk, ImageStream
-from .subset import class_subset
 
 type Listener = Callable[[list[Row]], None]
 """Hears all rows, whichever study asks for them."""
@@ -40,14 +40,14 @@ class Evaluation:
             images, self.classifier = class_subset(images, self.classifier, plan.classes, plan.seed)
         self._measurer = Measurer(plan, self.classifier, images.is_private)
         self._measurer.progress = progress
-        self.shape, self.sources = self._measurer.shape, self._measurer.sources
+        self.shape, self.setup = self._measurer.shape, self._measurer.setup
         methods = [
             *map(parse_attack, plan.attacks),
             *itertools.chain(*map(parse_defense, plan.defenses)),
         ]
         learned = self.classifier.history.learned_from
         if any(method.learns for method in methods):
-            learned.append(self.sources.training.fingerprints)
+            learned.append(self.setup.training.fingerprints)
         self.stream = ImageStream(
             images, self.classifier, learned, seed=plan.seed, ignore_labels=plan.ignore_labels
         )

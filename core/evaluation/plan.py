@@ -13,7 +13,7 @@ from ..data.opening import Data
 from ..defenses import parse_defense
 from ..errors import InputError
 from ..models.loading import DEFAULT_MODEL, Model
-from .metrics import MATCH_TOLERANCE
+from ..pipeline.metrics import MATCH_TOLERANCE
 
 MAX_CASES = 5000
 

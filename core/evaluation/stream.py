@@ -8,13 +8,13 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from ..compute.device import batch_size, device
 from ..data.classes import Classes
 from ..data.sets import ImageSet, Sample
-from ..data.training import are_copies
-from ..device import batch_size, device
+from ..data.training_images import are_copies
 from ..errors import InputError
 from ..models.classifier import Classifier
-from .defending import Batch
+from ..pipeline.batch import Batch
 
 _MOST_LISTED = 20
 

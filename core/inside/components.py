@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..defenses.base import Call
+from ..compute.progress import Progress
+from ..defenses.base import DefenseContext
 from ..defenses.cp import CP
 from ..defenses.low_rank import LowRank
 from ..defenses.tucker import Tucker
-from ..progress import Progress
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ def _repeatable(settings: LowRank, **changes: int) -> LowRank:
 def components(settings: LowRank, image: Tensor) -> Components:
     plain = _repeatable(settings)
     if isinstance(plain, Tucker):
-        vertical, horizontal = (each[0] for each in plain.factors(image[None], Call()))
+        vertical, horizontal = (each[0] for each in plain.factors(image[None], DefenseContext()))
         return Components(vertical.cpu(), horizontal.cpu(), (vertical.T @ image @ horizontal).cpu())
     assert isinstance(plain, CP)
-    factors = [each[0].cpu() for each in plain.factors(image[None], Call())]
+    factors = [each[0].cpu() for each in plain.factors(image[None], DefenseContext())]
     order = _most_useful_first(image.cpu(), *factors)
     return Components(*(factor[:, order] for factor in factors))
 
@@ -74,7 +74,7 @@ def shares_kept(
     of_image, of_noise = [], []
     for index, rank in enumerate(ranks):
         progress(index / len(ranks), "Decomposing at each rank")
-        before, after = _repeatable(settings, rank=rank).apply(both, Call())
+        before, after = _repeatable(settings, rank=rank).apply(both, DefenseContext())
         of_image.append(max(0.0, float(1 - (before - clean).square().sum() / variance)))
         of_noise.append(
             float(((after - before) * noise).sum() / noise.square().sum().clamp_min(1e-12))

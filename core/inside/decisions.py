@@ -7,12 +7,12 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from ..compute.device import batch_size
+from ..compute.progress import Progress
+from ..data.pixels import round_to_8_bits
 from ..defenses.base import Defense
-from ..device import batch_size
-from ..digest import generator
 from ..models.classifier import Classifier
-from ..pixels import round_to_8_bits
-from ..progress import Progress
+from ..storage.digest import generator
 
 
 class _LastFeatureMap(TorchFunctionMode):
@@ -65,11 +65,11 @@ def decision_plane(
     random -= noise * (random * noise).sum() / noise.square().sum()
     random *= noise.norm() / random.norm()
     points = torch.cartesian_prod(across, along).to(clean).split(batch_size(clean.shape))
-    answers = []
+    predictions = []
     for index, batch in enumerate(points):
         progress(index / len(points), "Classifying the points of the plane")
         images = round_to_8_bits(clean + torch.tensordot(batch, torch.stack([random, noise]), 1))
         same_draw = clean.expand_as(images)
         defended = round_to_8_bits(defense.reconstruct(images, drawn_for=same_draw).images)
-        answers.append(classifier.probabilities(defended).argmax(1))
-    return torch.cat(answers).view(len(across), len(along)).cpu()
+        predictions.append(classifier.probabilities(defended).argmax(1))
+    return torch.cat(predictions).view(len(across), len(along)).cpu()

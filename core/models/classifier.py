@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
+from ..compute.device import batch_size, device
 from ..data.classes import Classes
 from ..data.framing import Framing
-from ..device import batch_size, device
-from ..digest import digest
+from ..storage.digest import digest
 from .convolutions import QuickConvolutions
 
 _DERIVED = ("key", "_layers")
@@ -41,7 +41,7 @@ class Classifier(nn.Module):
 
     mean: Tensor
     std: Tensor
-    among: tuple[int, ...] = ()  # If given, the only classes that it may answer with.
+    restricted_to: tuple[int, ...] = ()  # If given, the only classes that it may answer with.
 
     def __init__(
         self,
@@ -73,16 +73,16 @@ class Classifier(nn.Module):
         # Either way a new tensor, since a user's network may work in place.
         given = (pixels - self.mean) / self.std if self.normalize else pixels.clone()
         logits: Tensor = self.network(given)
-        if self.among:
+        if self.restricted_to:
             ruled_out = torch.ones_like(logits[0], dtype=torch.bool)
-            ruled_out[list(self.among)] = False
+            ruled_out[list(self.restricted_to)] = False
             logits = logits.masked_fill(ruled_out, _RULED_OUT)
         return logits.to(images.device)
 
     if TYPE_CHECKING:
         __call__ = forward
 
-    def answer(self, images: Tensor) -> Tensor:
+    def logits(self, images: Tensor) -> Tensor:
         """`forward` for DefenseLab's own loops, in which the weights do not change."""
         with QuickConvolutions(vars(self).setdefault("_layers", {})):
             return self.forward(images)
@@ -96,8 +96,11 @@ class Classifier(nn.Module):
         if not classes:
             return self
         view = copy.copy(self)
-        view.among, view.name = tuple(sorted(classes)), f"{self.name} ({len(classes)} classes)"
-        vars(view).update(_unrestricted=self, key=digest(self.key, view.among))
+        view.restricted_to, view.name = (
+            tuple(sorted(classes)),
+            f"{self.name} ({len(classes)} classes)",
+        )
+        vars(view).update(_unrestricted=self, key=digest(self.key, view.restricted_to))
         return view
 
     @property
@@ -109,11 +112,11 @@ class Classifier(nn.Module):
     def key(self) -> str:
         """A digest of the architecture and the weights, for cache keys."""
         weights = self.state_dict().values()
-        particulars = (*self.behaviour, *self.among, *["raw"] * (not self.normalize))
+        particulars = (*self.behaviour, *self.restricted_to, *["raw"] * (not self.normalize))
         return digest(repr(self.network), self.framing, *weights, *particulars)
 
     @torch.no_grad()
     def probabilities(self, images: Tensor) -> Tensor:
         """[N, classes], for a batch of any length."""
         batches = images.split(batch_size(images.shape))
-        return torch.cat([self.answer(batch).softmax(1) for batch in batches])
+        return torch.cat([self.logits(batch).softmax(1) for batch in batches])

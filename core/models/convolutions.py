@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ..device import has_fast_bfloat16
-from ..linalg import HAS_ONEDNN
+from ..compute.device import has_fast_bfloat16
+from ..compute.linalg import HAS_ONEDNN
 
 _FEWEST_CHANNELS = 16
 _ONES = (1, 1)

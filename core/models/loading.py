@@ -7,11 +7,11 @@ import threading
 import torch
 from torch import nn
 
-from .. import hosting
-from ..progress import WAITING, Progress, silent
+from ..compute.progress import WAITING, Progress, silent
+from ..hosting import limits as hosting
 from ..storage import trained
-from ..storage.memory import Recent
-from . import own
+from ..storage.lru import LRUCache
+from . import model_files
 from .classifier import Classifier
 from .wrapping import wrap_classifier
 lazy from .trained import load_named
@@ -28,7 +28,7 @@ SUGGESTED_MODELS = {
 
 type Model = str | os.PathLike[str] | nn.Module
 
-_shared = Recent[Classifier](limit=4)
+_shared = LRUCache[Classifier](limit=4)
 _loading = threading.Lock()
 
 
@@ -41,9 +41,9 @@ def load_classifier(
     `name` is a timm model, one trained here, a model file or a factory (`package.module:function`).
     """
     name = os.fspath(name)
-    if own.is_own(name):
-        own.check_may_load(name)
-        return own.load_own(name)
+    if model_files.is_user_model(name):
+        model_files.check_may_load(name)
+        return model_files.load_user_model(name)
 
     return load_named(name, progress)
 
@@ -57,10 +57,10 @@ def offered_models() -> list[str]:
 
 
 def _key(name: str) -> tuple[object, ...]:
-    if not own.is_own(name):
+    if not model_files.is_user_model(name):
         return name, trained.revision(name)
-    own.check_may_load(name)
-    return name, own.revision(name)
+    model_files.check_may_load(name)
+    return name, model_files.revision(name)
 
 
 def if_loaded(name: str) -> Classifier | None:
@@ -75,7 +75,7 @@ def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
         model = os.fspath(model)
     if not isinstance(model, str):
         return wrap_classifier(model)
-    if own.is_own(model) and not hosting.server.is_serving:
+    if model_files.is_user_model(model) and not hosting.server.is_serving:
         return load_classifier(model, progress=progress)  # Its code or weights may have changed.
     if loaded := if_loaded(model):
         return loaded

@@ -10,12 +10,12 @@ from timm.data.imagenet_info import infer_imagenet_subset
 from torch import nn
 from tqdm import tqdm
 
-from ..cli.program import program_name
+from ..cli.command_line import program_name
+from ..compute.progress import Progress
 from ..data.classes import imagenet_classes, numbered_classes
 from ..data.framing import Framing
 from ..data.tasks import TASKS, Task
 from ..errors import InputError
-from ..progress import Progress
 
 _WEIGHTS = "model.safetensors"
 

@@ -5,16 +5,16 @@ import re
 import timm
 from torch import nn
 
-from .. import hosting
+from ..compute.progress import Progress, silent
 from ..data.tasks import TASKS, Task
 from ..errors import InputError
-from ..progress import Progress, silent
+from ..hosting import limits as hosting
 from ..storage import trained
 from .classifier import Classifier, History
-from .own import is_own
+from .fusion import speed_up
+from .model_files import is_user_model
 from .pretrained import pretrained_network, timm_task
 from .small import CIFAR_BACKBONE, cifar_network, digits_network
-from .speed import speed_up
 
 
 def task_of(about: trained.Record) -> Task:
@@ -51,7 +51,7 @@ def load_named(name: str, progress: Progress) -> Classifier:
     if trained.exists(name):
         about, stored = trained.record(name), trained.tensors(name)
         task = task_of(about)
-        if is_own(about.base):  # A file from someone else must not be able to name code.
+        if is_user_model(about.base):  # A file from someone else must not be able to name code.
             raise InputError(f"{name}: is damaged, or is not a DefenseLab model.")
         history = History(
             about.base, about.defense, stored["fingerprints"].float() / 255, stored.get("examples")
@@ -63,7 +63,7 @@ def load_named(name: str, progress: Progress) -> Classifier:
 
 def check_model_name(name: str) -> None:
     trained.check_new_name(name)
-    if name in timm.list_pretrained() or name in timm.list_models() or is_own(name):
+    if name in timm.list_pretrained() or name in timm.list_models() or is_user_model(name):
         raise InputError(f"{name} would name a timm model or a model file. Choose another.")
 
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from ..compute.device import device
 from ..data.classes import Classes, imagenet_classes, numbered_classes
 from ..data.framing import Framing
-from ..device import device
-from ..digest import generator
+from ..data.pixels import PHOTO, Shape
 from ..errors import InputError
-from ..own_code import is_random
-from ..pixels import PHOTO, Shape
+from ..settings.user_code import is_random
+from ..storage.digest import generator
 from .classifier import Classifier
 
 _log = logging.getLogger(__name__)

@@ -7,16 +7,16 @@ from pathlib import PurePath
 
 import torch
 
+from ..compute.progress import Progress, part, silent
 from ..data.opening import open_set
 from ..data.tasks import TASKS
 from ..errors import InputError
 from ..evaluation.plan import Plan
 from ..evaluation.summary import summarize
 from ..models.loading import as_classifier
-from ..progress import Progress, part, silent
 from ..storage import trained
 from ..storage.runs import RunStore
-from ..studies.running import execute, open_run, saved_rows
+from ..studies.saved_runs import execute, open_run, saved_rows
 from ..training.finetuning import finetune
 from ..training.tasks import train
 from .measured import Measurement, measurements

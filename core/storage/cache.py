@@ -17,9 +17,9 @@ from torch import Tensor
 lazy import filelock
 lazy import safetensors.torch
 
-from ..digest import digest
+from ..compute.progress import WAITING, Progress, silent
 from ..errors import InputError
-from ..progress import WAITING, Progress, silent
+from .digest import digest
 from .folders import cache_folder
 
 type Entry = dict[str, Tensor]

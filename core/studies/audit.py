@@ -13,7 +13,9 @@ from ..attacks.gradient import BIM, FGSM, PGD
 from ..attacks.noise import Noise
 from ..attacks.square import Square
 from ..attacks.threats import FIXED_DRAW, default_surrogate
+from ..compute.progress import Progress, silent
 from ..data.opening import Data
+from ..data.pixels import Shape, is_photo_sized
 from ..defenses import parse_defense
 from ..errors import InputError
 from ..evaluation.loop import Evaluation
@@ -21,8 +23,6 @@ from ..evaluation.plan import Case, Plan, check_options
 from ..evaluation.rows import CASE, as_frame
 from ..evaluation.summary import wilson
 from ..models.loading import DEFAULT_MODEL, Model, as_classifier
-from ..pixels import Shape, is_photo_sized
-from ..progress import Progress, silent
 from ..storage.runs import Json
 from .checks import Check, Scores, run_checks, worst_case
 

@@ -10,9 +10,9 @@ lazy import pandas as pd
 
 from ..attacks import parse_attack
 from ..attacks.base import BUDGET_KEYS
+from ..data.pixels import Shape
 from ..defenses import parse_defense
-from ..pixels import Shape
-from ..specs import Parameter, Settings
+from ..settings.parameters import Parameter, Settings
 
 
 @dataclass(frozen=True)

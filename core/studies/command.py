@@ -3,7 +3,7 @@
 import dataclasses
 import shlex
 
-from ..cli.program import program_name
+from ..cli.command_line import program_name
 from ..data.uploads import shown_source
 from ..evaluation.plan import Plan
 from ..storage.runs import Json, Run

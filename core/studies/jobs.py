@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
-from .. import hosting
+from ..compute.progress import Progress
+from ..compute.scheduler import CancelledError, workers
 from ..errors import InputError, unexpected
-from ..optimising import TrainingStatus
-from ..progress import Progress
-from ..workers import CancelledError, workers
+from ..hosting import limits as hosting
+from ..training.loop import TrainingStatus
 
 
 @dataclass

@@ -6,17 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from .. import __version__
+from ..compute.device import device_name
+from ..compute.progress import Progress
+from ..data.pixels import to_bytes
 from ..defenses import plugins_in
-from ..device import device_name
-from ..digest import digest
 from ..errors import InputError
 from ..evaluation.loop import Evaluation, Listener
-from ..evaluation.measuring import Row
 from ..evaluation.plan import Case, Plan
 from ..evaluation.stream import Chunk
-from ..pixels import to_bytes
-from ..progress import Progress
+from ..pipeline.measurement import Row
 from ..storage.cache import RESULTS_VERSION
+from ..storage.digest import digest
 from ..storage.runs import Run, RunStore
 
 _PACKAGES = ("torch", "timm", "foolbox", "tensorly", "numpy", "pillow")
@@ -47,14 +47,14 @@ class RecordedEvaluation(Evaluation):
         self._store, self._run = store, run
         self._digests = store.images(run.id)
         self._saved_left_out = -1
-        learned = self.sources.training.key if self.plan.train_data else None
-        own = [each.build(self.sources, ()).key for each in plugins_in(self.plan.defenses)]
+        learned = self.setup.training.key if self.plan.train_data else None
+        own = [each.build(self.setup, ()).key for each in plugins_in(self.plan.defenses)]
         setup = digest(self.classifier.key, learned, RESULTS_VERSION, *own)
         if self._digests and run.details.get("setup_digest") != setup:
             raise self._changed(
                 "The model, the training images, your own defense or DefenseLab's algorithms have"
             )
-        task, among = self.classifier.classes.task, self.classifier.among
+        task, among = self.classifier.classes.task, self.classifier.restricted_to
         store.update(run.id, setup_digest=setup, shape=self.shape, task=task, among=among)
 
     def _changed(self, what: str) -> InputError:

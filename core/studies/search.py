@@ -12,18 +12,18 @@ from typing import Any
 import torch
 lazy import optuna
 
+from ..compute.progress import Progress, silent
 from ..data.opening import Data
+from ..data.pixels import Shape
 from ..defenses import known_defenses, leading_defenses
 from ..errors import InputError, RefusedError
 from ..evaluation.loop import Evaluation
-from ..evaluation.measuring import Row
 from ..evaluation.plan import Case, Plan, check_options
 from ..evaluation.rows import as_frame
 from ..evaluation.stream import Chunk
 from ..evaluation.summary import summarize
 from ..models.loading import DEFAULT_MODEL, Model
-from ..pixels import Shape
-from ..progress import Progress, silent
+from ..pipeline.measurement import Row
 from ..storage.runs import Json
 
 ENOUGH_IMAGES = 50  # With fewer, a 95% interval is wider than ±14 points.

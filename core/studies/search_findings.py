@@ -4,8 +4,8 @@ from copy import replace
 
 from ..attacks import parse_attack
 from ..attacks.threats import THREAT_TITLES
+from ..evaluation.formatting import attack_title
 from ..evaluation.plan import Plan
-from ..evaluation.readable import attack_title
 from ..evaluation.summary import share_text
 from ..storage.runs import Json
 from .search import ENOUGH_IMAGES

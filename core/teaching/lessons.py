@@ -11,16 +11,16 @@ from typing import Any
 
 from ..attacks import parse_attack
 from ..attacks.threats import check_threat
+from ..compute.scheduler import Memoizer
 from ..data.pictures import OPENING_PHOTO, gallery_pictures
 from ..defenses import parse_defense
 from ..errors import InputError
-from ..evaluation.scene import VIEW_TITLES, Scene
 from ..models.classifier import Classifier
+from ..pipeline.scene import VIEW_TITLES, Scene
+from ..settings.toml_files import Examples, check_keys
 from ..storage.folders import ASSETS
-from ..toml_files import Examples, check_keys
-from ..workers import Obtain
-from .facts import FACTS
 from .glossary import sections
+from .placeholders import FACTS
 
 PICTURES = VIEW_TITLES | {
     "noise": "What was added",
@@ -94,13 +94,13 @@ class Lesson:
             raise InputError(f"photos must be from 1 to 20, not {count}.")
         return attack, defense, check_threat(threat), int(count)
 
-    def scenes(self, obtain: Obtain, classifier: Classifier, choices: Choices) -> list[Scene]:
+    def scenes(self, memoize: Memoizer, classifier: Classifier, choices: Choices) -> list[Scene]:
         attack, defense, threat, count = self.settings(choices)
         shape, pictures = classifier.framing.shape, gallery_pictures(classifier.classes.task)
         methods = parse_attack(attack, shape), parse_defense(defense, shape)
         return [
             Scene(
-                obtain,
+                memoize,
                 classifier,
                 pictures[(self.photo - 1 + offset) % len(pictures)],
                 *methods,

@@ -6,17 +6,17 @@ from typing import Any
 
 from ..attacks import parse_attack
 from ..attacks.threats import default_surrogate
+from ..compute.progress import Progress, silent
+from ..compute.scheduler import Memoizer
 from ..data.pictures import OPENING_PHOTO, gallery_pictures
 from ..defenses import parse_defense
 from ..errors import InputError
-from ..evaluation.scene import Scene
 from ..models.classifier import Classifier
 from ..models.loading import as_classifier
-from ..progress import Progress, silent
-from ..storage.memory import Recent
-from ..workers import Obtain
+from ..pipeline.scene import Scene
+from ..storage.lru import LRUCache
 from .lessons import lessons
-from .story import METHODS, Story
+from .presentation import METHODS, Presentation
 
 
 def prepare(
@@ -25,48 +25,48 @@ def prepare(
     """Fill the cache. Returns the number of scenes."""
     if unknown := [name for name in parts if name not in _PARTS]:
         raise InputError(f"Unknown part '{unknown[0]}'. Choose from {', '.join(_PARTS)}.")
-    classifier, recent, done = as_classifier(model, progress), Recent[Any](limit=100), 0.0
+    classifier, recent, done = as_classifier(model, progress), LRUCache[Any](limit=100), 0.0
 
-    def obtain[T](key: Hashable, compute: Callable[[Progress], T]) -> T:
+    def memoize[T](key: Hashable, compute: Callable[[Progress], T]) -> T:
         result: T = recent.get(key, lambda: compute(lambda _, message: progress(done, message)))
         return result
 
-    scenes = [s for name in parts or _PARTS for s in _PARTS[name](obtain, classifier)]
-    scenes += [_opening(obtain, classifier, spec) for spec in defenses]
+    scenes = [s for name in parts or _PARTS for s in _PARTS[name](memoize, classifier)]
+    scenes += [_opening(memoize, classifier, spec) for spec in defenses]
     for index, scene in enumerate(scenes):
         done = index / len(scenes)
         replace(scene).view("defended_attacked")  # A copy, so that its images are not kept.
     return len(scenes)
 
 
-def _demo(obtain: Obtain, classifier: Classifier) -> Iterator[Scene]:
+def _demo(memoize: Memoizer, classifier: Classifier) -> Iterator[Scene]:
     for method in METHODS:
         for picture in gallery_pictures(classifier.classes.task):
-            yield from Story.of(obtain, classifier, picture, method).scenes()
+            yield from Presentation.of(memoize, classifier, picture, method).scenes()
 
 
-def _lessons(obtain: Obtain, classifier: Classifier) -> Iterator[Scene]:
+def _lessons(memoize: Memoizer, classifier: Classifier) -> Iterator[Scene]:
     found, problems = lessons()
     if problems:
         raise InputError(problems[0])
     for lesson in found.values():
         for choices in lesson.variations():
-            yield from lesson.scenes(obtain, classifier, choices)
+            yield from lesson.scenes(memoize, classifier, choices)
 
 
-def _opening(obtain: Obtain, classifier: Classifier, defense: str) -> Scene:
+def _opening(memoize: Memoizer, classifier: Classifier, defense: str) -> Scene:
     shape, picture = (
         classifier.framing.shape,
         gallery_pictures(classifier.classes.task)[OPENING_PHOTO],
     )
     return Scene(
-        obtain, classifier, picture, parse_attack("pgd", shape), parse_defense(defense, shape)
+        memoize, classifier, picture, parse_attack("pgd", shape), parse_defense(defense, shape)
     )
 
 
-def _sliders(obtain: Obtain, classifier: Classifier) -> Iterator[Scene]:
+def _sliders(memoize: Memoizer, classifier: Classifier) -> Iterator[Scene]:
     """The playground's first view, and each stop of its sliders with the rest at their defaults."""
-    scene, shape = _opening(obtain, classifier, "d3"), classifier.framing.shape
+    scene, shape = _opening(memoize, classifier, "d3"), classifier.framing.shape
     (d3,) = scene.chain
     for key, declared in d3.parameters(shape).items():
         if not declared.advanced:

@@ -9,16 +9,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..compute.device import device
+from ..compute.progress import Progress
 from ..data.images import decode
+from ..data.pixels import from_bytes, to_bytes
 from ..data.sets import ImageSet
-from ..data.training import fingerprints, random_crop
-from ..device import device
-from ..digest import digest, generator
+from ..data.training_images import fingerprints, random_crop
 from ..errors import InputError
 from ..evaluation.stream import ImageStream
 from ..models.classifier import Classifier
-from ..pixels import from_bytes, to_bytes
-from ..progress import Progress
+from ..storage.digest import digest, generator
 
 _log = logging.getLogger(__name__)
 

@@ -13,23 +13,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .. import hosting
+from ..compute.device import device, training_precision
+from ..compute.progress import Progress, part, silent
 from ..data.opening import Data, open_set
+from ..data.pixels import from_bytes, is_photo_sized, to_bytes
 from ..defenses import assemble, parse_defense
-from ..defenses.sources import Sources
-from ..device import device, training_precision
-from ..digest import digest
 from ..errors import InputError
+from ..hosting import limits as hosting
 from ..models.loading import DEFAULT_MODEL, as_classifier
-from ..models.own import is_own
+from ..models.model_files import is_user_model
 from ..models.trained import check_model_name, trainable_network
-from ..optimising import forget_checkpoint, optimise
-from ..pixels import from_bytes, is_photo_sized, to_bytes
-from ..progress import Progress, part, silent
+from ..pipeline.setup import Setup
 from ..storage import trained
 from ..storage.cache import cached
+from ..storage.digest import digest
 from ..storage.folders import check_writable, data_folder
 from .examples import check_count, provenance, read_examples, stored_weights
+from .loop import forget_checkpoint, optimise
 
 _PHOTOS, _SMALL_IMAGES = 1200, 10_000  # Views held in memory, unless `limit` asks for more.
 _LABEL_WEIGHT = 0.02
@@ -56,7 +56,7 @@ def finetune(
     check_count("epochs", epochs)
     check_writable(data_folder() / "models")
     check_count("limit", limit)
-    if not isinstance(model, str) or is_own(model):
+    if not isinstance(model, str) or is_user_model(model):
         raise InputError("Only a timm model, or one trained here, can be fine-tuned.")
     if name is not None:
         check_model_name(name)
@@ -74,7 +74,7 @@ def finetune(
         ignore_labels=ignore_labels,
         progress=progress,
     )
-    defend = assemble(parse_defense(defense, shape), Sources.of(original, None, seed, progress))
+    defend = assemble(parse_defense(defense, shape), Setup.of(original, None, seed, progress))
     key = digest(original.key, defend.key, examples.key, epochs, seed)
     name = (
         name

@@ -7,21 +7,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .. import hosting
+from ..compute.device import device, training_precision
+from ..compute.progress import Progress, silent
 from ..data.opening import Data, open_set
 from ..data.tasks import TASKS
-from ..device import device, training_precision
-from ..digest import digest
 from ..errors import InputError
+from ..hosting import limits as hosting
 from ..models.classifier import Classifier
 from ..models.pretrained import pretrained_network
 from ..models.small import CIFAR_BACKBONE, cifar_network, digits_network
 from ..models.trained import check_model_name
-from ..optimising import forget_checkpoint, initialise, optimise
-from ..progress import Progress, silent
 from ..storage import trained
+from ..storage.digest import digest
 from ..storage.folders import check_writable, data_folder
 from .examples import check_count, provenance, read_examples, stored_weights
+from .loop import forget_checkpoint, initialise, optimise
 
 _KEPT_EXAMPLES = 2000
 _MOST_IMAGES = 100_000

@@ -6,7 +6,7 @@ import pandas as pd
 import streamlit as st
 
 from core.attacks import parse_attack
-from core.evaluation.readable import attack_title
+from core.evaluation.formatting import attack_title
 from core.evaluation.summary import share_text
 from core.studies.audit import BUDGET_FACTORS, HEADLINES, Audit
 from core.studies.checks import FAILED, INCONCLUSIVE, PASSED, ROLE_TITLES, WITHIN_BUDGET

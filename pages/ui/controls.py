@@ -6,21 +6,22 @@ from typing import Any
 
 import streamlit as st
 
-from core import InputError, hosting
+from core import InputError
 from core.attacks import ATTACKS
 from core.attacks.base import BUDGET_KEYS, AttackSettings, Budgeted, usual_budgets
 from core.attacks.threats import THREAT_TITLES, THREATS
 from core.data.classes import Classes
+from core.data.pixels import Shape
 from core.defenses import MAX_CHAIN, Chain, chain_spec, known_defenses, leading_defenses
 from core.defenses.base import DefenseSettings
+from core.hosting import limits as hosting
 from core.models.classifier import Classifier
 from core.models.loading import as_classifier, if_loaded, offered_models
-from core.pixels import Shape
-from core.specs import Parameter, Settings, Value
+from core.settings.parameters import Parameter, Settings, Value
 from core.teaching.glossary import with_definitions
 
+from .computation import computed
 from .text import markdown, plain
-from .waiting import computed
 
 THREAT_HELP = "\n\n".join(f"**{THREAT_TITLES[name]}**: {text}." for name, text in THREATS.items())
 BUDGET_NAMES = {"linf": "L∞", "l2": "L2", "relative": "Relative", "minimal": "Minimal"}

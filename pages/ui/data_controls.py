@@ -6,10 +6,11 @@ from typing import Any
 
 import streamlit as st
 
-from core import InputError, hosting
+from core import InputError
 from core.data.downloads import DOWNLOADS, is_download
 from core.data.opening import open_set
 from core.data.uploads import store_upload
+from core.hosting import limits as hosting
 
 from .controls import seed_control
 from .text import plain

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from core.evaluation.scene import VIEW_TITLES, Scene
+from core.pipeline.scene import VIEW_TITLES, Scene
 from core.teaching.lessons import PICTURES
 
 from .playground.closeups import noise_pictures

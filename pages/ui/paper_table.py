@@ -7,8 +7,8 @@ import streamlit as st
 
 from core.attacks import parse_attack
 from core.attacks.threats import THREAT_TITLES
-from core.cli.program import program_name
-from core.evaluation.readable import attack_title
+from core.cli.command_line import program_name
+from core.evaluation.formatting import attack_title
 from core.papers.measured import Measurement, figure_text, measured_text
 from core.papers.published import Cell, Table
 

@@ -12,7 +12,7 @@ lazy from plotly.offline import get_plotlyjs
 
 from core import __version__
 from core.attacks.threats import THREAT_TITLES, THREATS
-from core.cpu import release_cores
+from core.compute.cpu import release_cores
 from core.storage.folders import ASSETS
 
 from .charts import Figure

@@ -9,13 +9,13 @@ import streamlit as st
 from starlette.formparsers import MultiPartParser
 from streamlit.errors import StreamlitAPIException
 
-from core import hosting
+from core.hosting import limits as hosting
 from core.storage.folders import ASSETS
 
 from .resending import resend
 from .text import errors_shown
 from .visitor import is_admitted, remember_browser
-lazy from .waiting import page_run
+lazy from .computation import page_run
 
 _PAGES = Path(__file__).resolve().parents[1]
 _NAMES = ("playground", "tradeoffs", "audit", "inside", "learn", "present", "papers", "workshop")

@@ -12,12 +12,12 @@ from core.data.builtin import for_task
 from core.data.opening import open_set
 from core.data.pictures import make_picture
 from core.data.uploads import shown_source
-from core.evaluation.readable import readable
+from core.evaluation.formatting import readable
 from core.evaluation.summary import Summary
 from core.storage.runs import Run, RunStore
 from core.studies.audit import report
 from core.studies.command import repeat_command
-from core.studies.running import saved_frames, saved_rows
+from core.studies.saved_runs import saved_frames, saved_rows
 from core.studies.search_findings import search_findings
 
 from . import audit_report

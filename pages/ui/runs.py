@@ -8,16 +8,22 @@ from datetime import datetime
 import pandas as pd
 import streamlit as st
 
-from core.digest import digest
 from core.evaluation.plan import Plan
 from core.evaluation.rows import as_csv, as_frame
 from core.evaluation.summary import Summary, label_warning
-from core.storage.memory import Recent
+from core.hosting.host import allowed_plan, check_turn
+from core.storage.digest import digest
+from core.storage.lru import LRUCache
 from core.storage.runs import Json, Run, RunStore
-from core.studies.allowance import allowed_plan, check_turn
 from core.studies.command import repeat_command
 from core.studies.jobs import Job
-from core.studies.running import delete_run, execute_in_background, open_run, run_job, saved_frames
+from core.studies.saved_runs import (
+    delete_run,
+    execute_in_background,
+    open_run,
+    run_job,
+    saved_frames,
+)
 
 from .report import report_button
 from .run_report import run_report
@@ -173,7 +179,7 @@ class _Followed:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-_followed = Recent[_Followed](limit=30)
+_followed = LRUCache[_Followed](limit=30)
 
 
 def summary_of(run: Run) -> pd.DataFrame:

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from core.data.images import to_png
 from core.data.pictures import data_url
-from core.evaluation.differences import amplification, amplified
-from core.evaluation.scene import Scene
-from core.pixels import is_photo_sized
-from core.teaching.story import Story
+from core.data.pixels import is_photo_sized
+from core.inside.differences import amplification, amplified
+from core.pipeline.scene import Scene
+from core.teaching.presentation import Presentation
 
 from . import palette
 from .text import mark, show_html
@@ -23,8 +23,8 @@ document.addEventListener("input", window.moveWipe);
 document.addEventListener("pointerup", window.leaveWipe)</script>""")
 
 
-def photo(story: Story) -> None:
-    scene = story.scene
+def photo(presentation: Presentation) -> None:
+    scene = presentation.scene
     is_right = scene.is_right("clean")
     _slide(
         "A computer looks at a picture" if is_right else "The computer gets this picture wrong",
@@ -36,8 +36,8 @@ def photo(story: Story) -> None:
     )
 
 
-def attack(story: Story) -> None:
-    scene = story.scene
+def attack(presentation: Presentation) -> None:
+    scene = presentation.scene
     clean, attacked = scene.clean.view.image, scene.attacked.view.image
     gain = amplification(attacked - clean)
     pattern = _image(amplified(attacked - clean, gain), "The hidden pattern")
@@ -51,8 +51,8 @@ def attack(story: Story) -> None:
     )
 
 
-def defense(story: Story) -> None:
-    scene = story.scene
+def defense(presentation: Presentation) -> None:
+    scene = presentation.scene
     recovered, harmed = scene.is_right("defended_attacked"), not scene.is_right("defended_clean")
     after = (
         "The picture gets a little blurred, and most of the pattern is lost."
@@ -72,9 +72,9 @@ def defense(story: Story) -> None:
     )
 
 
-def tradeoff(story: Story) -> None:
+def tradeoff(presentation: Presentation) -> None:
     names = ("Very harsh cleaning", "Harsh", "Medium", "Gentle", "No cleaning")
-    scenes = story.strengths
+    scenes = presentation.strengths
     cards = [
         t"<div><h3>{name}</h3>{_image(scene.trial.defended_attacked.image, name)}"
         t"{_answer('With no attack', scene, 'defended_clean', sure=False)}"
@@ -97,8 +97,8 @@ def tradeoff(story: Story) -> None:
     )
 
 
-def adaptive(story: Story) -> None:
-    scene = story.adaptive
+def adaptive(presentation: Presentation) -> None:
+    scene = presentation.adaptive
     if not scene.is_right("defended_clean"):
         headline, moral = (
             "The cleaning has already failed",
@@ -112,13 +112,13 @@ def adaptive(story: Story) -> None:
     _slide(
         headline,
         _wipe(scene.clean.view.image, scene.attacked.view.image, "Untouched", "New attack"),
-        _answer("First attack, then cleaned", story.scene, "defended_attacked"),
+        _answer("First attack, then cleaned", presentation.scene, "defended_attacked"),
         _answer("New attack, then cleaned", scene, "defended_attacked"),
         t"<p>The new pattern is just as faint, but it is made to survive the cleaning. {moral}</p>",
     )
 
 
-SLIDES: dict[str, Callable[[Story], None]] = {
+SLIDES: dict[str, Callable[[Presentation], None]] = {
     "Picture": photo,
     "Attack": attack,
     "Defense": defense,

@@ -5,8 +5,8 @@ import secrets
 
 import streamlit as st
 
-from core import hosting
-from core.storage.memory import Recent
+from core.hosting import limits as hosting
+from core.storage.lru import LRUCache
 from core.storage.runs import PrivateRunStore, RunStore
 
 _COOKIE = "defenselab_visitor"
@@ -15,7 +15,7 @@ _KEEP_LINK = "sessionStorage.link = location.href"
 _RETURN_TO_LINK = """const link = sessionStorage.link;
 delete sessionStorage.link;
 if (link && link !== location.href) location.replace(link)"""
-_stores = Recent[RunStore](limit=200)
+_stores = LRUCache[RunStore](limit=200)
 
 
 def run_store() -> RunStore:

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...data.training import TrainingImages
-from ...device import batch_size, device
+from ...compute.device import batch_size, device
+from ...compute.progress import Progress
+from ...data.training_images import TrainingImages
 from ...models.classifier import Classifier
-from ...progress import Progress
 from ...storage.cache import cached
 
 BLOCK = 2048

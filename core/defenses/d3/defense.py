@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ... import hosting
-from ...device import require_memory
+from ...compute.device import require_memory
+from ...data.pixels import Shape, is_photo_sized, straight_through
 from ...errors import RefusedError
-from ...pixels import Shape, is_photo_sized, with_gradient_of
-from ...specs import parameter
-from ..base import Call, DefenseSettings, Reconstruction, Stage
-from ..sources import Sources
+from ...hosting import limits as hosting
+from ...pipeline.setup import Setup
+from ...settings.parameters import parameter
+from ..base import DefenseContext, DefenseSettings, Reconstruction, Stage
 from .dictionary import Learner, Recipe, channel_means
 from .patches import PatchGrid
 from .pursuit import Choice, matching_pursuit
@@ -114,16 +114,16 @@ class D3(DefenseSettings):
     def recipe(self) -> Recipe:
         return Recipe(self.atoms, self.patch, self.diversity, self.saliency, self.keep_mean)
 
-    def build(self, sources: Sources, earlier: Sequence[Stage]) -> D3Stage:
-        return D3Stage(self, sources)
+    def build(self, setup: Setup, earlier: Sequence[Stage]) -> D3Stage:
+        return D3Stage(self, setup)
 
 
 class D3Stage(Stage):
     settings: D3
 
-    def __init__(self, settings: D3, sources: Sources) -> None:
-        super().__init__(settings, sources)
-        self.mean, self.std = sources.classifier.mean, sources.classifier.std
+    def __init__(self, settings: D3, setup: Setup) -> None:
+        super().__init__(settings, setup)
+        self.mean, self.std = setup.classifier.mean, setup.classifier.std
         distinct = 1 if settings.shared else settings.sparsity
         level_bytes = 4 * settings.atoms * len(self.mean) * settings.patch**2
         require_memory(int(1.15 * distinct + 2) * level_bytes, "This D3 dictionary")
@@ -132,7 +132,7 @@ class D3Stage(Stage):
                 f"These dictionaries take {distinct * level_bytes / 10**6:,.0f} MB, and this "
                 f"shared server allows {limits.dictionary_mb:,}. Choose a smaller κ, η or P."
             )
-        learner = Learner(settings.recipe, sources)
+        learner = Learner(settings.recipe, setup)
         self.levels = learner.levels(distinct) * (settings.sparsity // distinct)
         self.key = learner.key
         self.stored = [learner.entry(level) for level in range(distinct)]
@@ -141,7 +141,7 @@ class D3Stage(Stage):
     def dictionaries(self) -> list[Tensor]:
         return [level.atoms for level in self.levels]
 
-    def reconstruct(self, images: Tensor, call: Call) -> Reconstruction:
+    def reconstruct(self, images: Tensor, context: DefenseContext) -> Reconstruction:
         count, channels, height, width = images.shape
         grid = PatchGrid(height, width, self.settings.patch, self.settings.stride)
         values = len(grid) * channels * self.settings.patch**2
@@ -154,33 +154,35 @@ class D3Stage(Stage):
             normalised = grid.cut((images[start : start + load] - self.mean) / self.std)
             # A large image goes through in parts, each of which stays in the processor's cache.
             parts = normalised.flatten(0, 2).tensor_split(max(1, normalised.numel() // capacity))
-            done = [self._rebuild(each, call, start, index) for index, each in enumerate(parts)]
+            done = [self._rebuild(each, context, start, index) for index, each in enumerate(parts)]
             rebuilt = (torch.cat(done) if len(done) > 1 else done[0]).view_as(normalised)
             outputs.append(grid.average(rebuilt) * self.std + self.mean)
-            if call.keep_patches:
+            if context.keep_patches:
                 by_channel = rebuilt.unflatten(3, (channels, -1))
                 patches.append(by_channel.mul_(self.std[..., 0]).add_(self.mean[..., 0]).flatten(3))
         return Reconstruction(
             torch.cat(outputs), [each for part in patches for each in part] or None
         )
 
-    def _rebuild(self, patches: Tensor, call: Call, first_image: int, part: int) -> Tensor:
+    def _rebuild(
+        self, patches: Tensor, context: DefenseContext, first_image: int, part: int
+    ) -> Tensor:
         settings = self.settings
 
         def choose(number: int, residuals: Tensor) -> Choice:
-            call.progress(number / settings.sparsity, "Rebuilding patches")
+            context.progress(number / settings.sparsity, "Rebuilding patches")
             level = self.levels[number]
             if settings.randomized:
-                return level.randomized(residuals, call.generators[first_image])
+                return level.randomized(residuals, context.generators[first_image])
             # A level's choices do not depend on how many levels follow, so every κ shares them.
             step = (self.key, settings.stride, settings.shared, first_image, part, number)
-            return call.shared.once(step, lambda: level.best(residuals))
+            return context.shared.once(step, lambda: level.best(residuals))
 
         def choose_with_gradient(number: int, residuals: Tensor) -> Choice:
             """While the choice of atoms stays the same, D3 is linear."""
             index, coefficient = choose(number, residuals.detach())
             product = (residuals * self.levels[number].atoms[index]).sum(1)
-            return index, with_gradient_of(coefficient, product)
+            return index, straight_through(coefficient, product)
 
         chooser = choose_with_gradient if patches.requires_grad else choose
         choosers = [functools.partial(chooser, number) for number in range(settings.sparsity)]

@@ -8,13 +8,13 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ... import hosting
-from ...device import device
-from ...digest import digest, generator
-from ...progress import Progress, part
+from ...compute.device import device
+from ...compute.progress import Progress, part
+from ...hosting import limits as hosting
+from ...pipeline.setup import Setup
 from ...storage.cache import cached
-from ...storage.memory import Recent
-from ..sources import Sources
+from ...storage.digest import digest, generator
+from ...storage.lru import LRUCache
 from .candidates import PatchSampler, training_saliency
 from .pursuit import matching_pursuit
 from .search import AtomSearch, screening_basis
@@ -24,7 +24,7 @@ from .selection import select_atoms
 _CANDIDATES_PER_ATOM = 20
 _FEWEST_CANDIDATES = 20_000
 
-_in_memory = Recent[AtomSearch](800 * 2**20, size_of=lambda search: search.atoms.nbytes)
+_in_memory = LRUCache[AtomSearch](800 * 2**20, size_of=lambda search: search.atoms.nbytes)
 
 
 def channel_means(patches: Tensor, channels: int) -> Tensor:
@@ -45,16 +45,16 @@ class Recipe:
 
 
 class Learner:
-    def __init__(self, recipe: Recipe, sources: Sources) -> None:
-        self.recipe, self.sources = recipe, sources
-        classifier = sources.original
+    def __init__(self, recipe: Recipe, setup: Setup) -> None:
+        self.recipe, self.setup = recipe, setup
+        classifier = setup.original
         looks_with = classifier.key if recipe.saliency else None
-        self.key = digest(recipe, sources.training.key, looks_with, classifier.mean, classifier.std)
+        self.key = digest(recipe, setup.training.key, looks_with, classifier.mean, classifier.std)
 
     def levels(self, count: int) -> list[AtomSearch]:
         levels: list[AtomSearch] = []
         for number in range(count):
-            load = functools.partial(self._load, levels, part(self.sources.progress, number, count))
+            load = functools.partial(self._load, levels, part(self.setup.progress, number, count))
             levels.append(_in_memory.get((self.key, number), load))
         return levels
 
@@ -71,15 +71,15 @@ class Learner:
         unusual = ", no saliency" * (not recipe.saliency) + ", mean colour kept" * recipe.keep_mean
         return (
             f"D3 dictionary with η {recipe.atoms:,}, P {recipe.patch}, ε {recipe.diversity:g}"
-            f"{unusual}, for {self.sources.original.name}, {self.sources.origin}"
+            f"{unusual}, for {self.setup.original.name}, {self.setup.origin}"
         )
 
     @cached_property
     def sampler(self) -> PatchSampler:
-        classifier, training = self.sources.original, self.sources.training
+        classifier, training = self.setup.original, self.setup.training
         maps = None
         if self.recipe.saliency:
-            maps = training_saliency(classifier, training, self.sources.progress)
+            maps = training_saliency(classifier, training, self.setup.progress)
         return PatchSampler(training.views(), maps, classifier, self.recipe.patch)
 
     @property
@@ -91,8 +91,8 @@ class Learner:
         return (block for _, block in self.located_patches(level))
 
     def located_patches(self, level: int) -> Iterator[tuple[Tensor, Tensor]]:
-        random = generator(self.sources.seed, "candidates", level)
-        channels = self.sources.original.framing.shape[0]
+        random = generator(self.setup.seed, "candidates", level)
+        channels = self.setup.original.framing.shape[0]
         for places, block in self.sampler.located_blocks(self.candidate_limit, random):
             yield places, block - channel_means(block, channels) if self.recipe.keep_mean else block
 

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...digest import generator
-from ...linalg import inner_products
+from ...compute.linalg import inner_products
+from ...storage.digest import generator
 
 BLOCK = 128  # Atoms are ruled out a block at a time first.
 _ROUNDING_MARGIN = 3.0  # In standard deviations of the rounding error.

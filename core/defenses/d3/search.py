@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ...linalg import inner_products, paired_products, row_argmax
+from ...compute.linalg import inner_products, paired_products, row_argmax
 from .pursuit import Choice
 from .screening import Screen, leading_basis, screening_dtype
 

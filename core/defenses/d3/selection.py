@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...device import has_fast_bfloat16
-from ...linalg import inner_products
+from ...compute.device import has_fast_bfloat16
+from ...compute.linalg import inner_products
 
 ZERO_NORM = 1e-3  # Far below one 8-bit level in one pixel, and far above float32 rounding.
 _STEP = 128

@@ -7,17 +7,17 @@ import streamlit as st
 import torch
 from torch import Tensor
 
+from core.compute.progress import Progress
 from core.defenses import parse_defense
-from core.evaluation.scene import VIEW_TITLES, Scene
 from core.inside.decisions import attention, decision_plane
-from core.progress import Progress
+from core.pipeline.scene import VIEW_TITLES, Scene
 
 from .. import palette
 from ..charts import Figure, as_text, figure, line, show_chart
+from ..computation import computed
 from ..controls import LINKED
 from ..playground.panels import captioned, show_image
 from ..text import mark
-from ..waiting import computed
 
 
 def spotlight(image: Tensor, weights: Tensor) -> Tensor:
@@ -63,9 +63,9 @@ def regions(scene: Scene) -> None:
     }
     for column, (title, side) in zip(st.columns(2), sides.items(), strict=True):
         key = side.key("plane", scene.attacked.batch.key, side.chain, fine)
-        answers = computed(key, functools.partial(_plane, scene, side, along, across))
+        predictions = computed(key, functools.partial(_plane, scene, side, along, across))
         with column:
-            show_chart(_chart(title, scene, answers, along, across), title)
+            show_chart(_chart(title, scene, predictions, along, across), title)
 
 
 def _plane(scene: Scene, side: Scene, along: Tensor, across: Tensor, progress: Progress) -> Tensor:
@@ -75,15 +75,17 @@ def _plane(scene: Scene, side: Scene, along: Tensor, across: Tensor, progress: P
     )
 
 
-def _chart(title: str, scene: Scene, answers: Tensor, along: Tensor, across: Tensor) -> Figure:
+def _chart(title: str, scene: Scene, predictions: Tensor, along: Tensor, across: Tensor) -> Figure:
     classes, fooled = scene.classifier.classes, scene.attacked.view.prediction
-    kinds = torch.where(answers == scene.label, 0, torch.where(answers == fooled, 1, 2))
+    kinds = torch.where(predictions == scene.label, 0, torch.where(predictions == fooled, 1, 2))
     colours = (palette.CLEAN, palette.ATTACKED, palette.NEUTRAL)
     cells = {
         "type": "heatmap",
         **{"x": along.tolist(), "y": across.tolist(), "z": kinds.tolist(), "zmin": 0, "zmax": 2},
         "text": [["✓✗?"[kind] for kind in row] for row in kinds.tolist()],
-        "hovertext": [[as_text(classes.name(each)) for each in row] for row in answers.tolist()],
+        "hovertext": [
+            [as_text(classes.name(each)) for each in row] for row in predictions.tolist()
+        ],
         "colorscale": [[index / 2, colour] for index, colour in enumerate(colours)],
         **{"texttemplate": "%{text}", "textfont": {"color": "#fff", "size": 14}},
         **{"hoverinfo": "text", "showscale": False, "xgap": 1, "ygap": 1},

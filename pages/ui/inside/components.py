@@ -2,20 +2,20 @@
 
 import streamlit as st
 
+from core.data.pixels import round_to_8_bits
 from core.defenses.low_rank import LowRank
-from core.evaluation.differences import amplification, amplified
-from core.evaluation.scene import Scene
-from core.evaluation.trial import classify
 from core.inside.components import Components, components, shares_kept
-from core.pixels import round_to_8_bits
+from core.inside.differences import amplification, amplified
+from core.pipeline.outcome import classify
+from core.pipeline.scene import Scene
 
 from .. import palette
 from ..charts import figure, line, mark_x, show_chart
+from ..computation import computed
 from ..controls import LINKED
 from ..playground.image_curves import spread_stops
 from ..playground.panels import captioned
 from ..text import judged, mark
-from ..waiting import computed
 
 
 def _settings(scene: Scene) -> LowRank:

@@ -4,15 +4,15 @@ import math
 
 import streamlit as st
 
+from core.compute.progress import Progress
 from core.defenses.d3 import D3
-from core.evaluation.scene import Scene
 from core.inside.patches import ANGLE_ATOMS, mosaic, nearest_angles, sampled_patches
-from core.progress import Progress
+from core.pipeline.scene import Scene
 
 from .. import palette
 from ..charts import figure, line, mark_x, show_chart
+from ..computation import computed
 from ..playground.panels import captioned
-from ..waiting import computed
 from .classifier import spotlight
 from .overlay import over_image
 from .pursuit import d3_stage
@@ -41,7 +41,7 @@ def atoms(scene: Scene) -> None:
 def origin(scene: Scene) -> None:
     samples = computed(
         scene.key("sampled", scene.chain[0]),
-        lambda progress: sampled_patches(d3_stage(scene, progress), scene.sources(progress)),
+        lambda progress: sampled_patches(d3_stage(scene, progress), scene.setup(progress)),
     )
     how = (
         "more often where the classifier looks"
@@ -85,7 +85,7 @@ def diversity(scene: Scene) -> None:
     values = sorted({0.0, settings.diversity})
 
     def angles(progress: Progress) -> list[list[float]]:
-        return [nearest_angles(settings, scene.sources(progress), each).tolist() for each in values]
+        return [nearest_angles(settings, scene.setup(progress), each).tolist() for each in values]
 
     found = computed(scene.key("angles", settings), angles)
     least = math.degrees(math.asin(settings.diversity))

@@ -4,24 +4,24 @@ import streamlit as st
 import torch
 from torch import Tensor
 
+from core.compute.progress import Progress
 from core.defenses.d3.defense import D3Stage
-from core.evaluation.scene import Scene
 from core.inside.patches import Pursuit, parting_levels, stretched
-from core.progress import Progress
+from core.pipeline.scene import Scene
 
 from .. import palette
 from ..charts import line, show_chart
+from ..computation import computed
 from ..controls import LINKED
 from ..playground.panels import captioned
 from ..text import banner
-from ..waiting import computed
 from .overlay import over_image
 
 _MOST_MARKERS = 54  # Along each side.
 
 
 def d3_stage(scene: Scene, progress: Progress) -> D3Stage:
-    stage = scene.chain[0].build(scene.sources(progress), ())
+    stage = scene.chain[0].build(scene.setup(progress), ())
     assert isinstance(stage, D3Stage)
     return stage
 

@@ -4,12 +4,13 @@ from copy import replace
 
 import streamlit as st
 
-from core import hosting
-from core.device import device_name
-from core.evaluation.metrics import MATCH_TOLERANCE
-from core.evaluation.scene import Scene
+from core.compute.device import device_name
+from core.hosting import limits as hosting
+from core.pipeline.metrics import MATCH_TOLERANCE
+from core.pipeline.scene import Scene
 
-from ..changes import apply_change, read_specs_in_link
+from ..computation import computed
+from ..control_updates import apply_change, read_specs_in_link
 from ..controls import (
     LINKED,
     Callback,
@@ -20,7 +21,6 @@ from ..controls import (
     seed_control,
     threat_control,
 )
-from ..waiting import computed
 from .picker import picture_picker
 from .presets import preset_menu, tuned_defense_button
 
@@ -31,9 +31,11 @@ def choose_scene(on_slide: Callback = None) -> Scene:
     with st.sidebar:
         classifier = model_control()
     picture, shape = picture_picker(classifier.classes), classifier.framing.shape
-    if picture.among and picture.task == classifier.name:
-        classifier = classifier.restricted(picture.among)
-        st.caption(f"As in its run, the classifier chooses among {len(picture.among)} classes.")
+    if picture.restricted_to and picture.task == classifier.name:
+        classifier = classifier.restricted(picture.restricted_to)
+        st.caption(
+            f"As in its run, the classifier chooses among {len(picture.restricted_to)} classes."
+        )
     with st.sidebar:
         attack, threat = attack_controls(classifier), threat_control()
         chain = defense_controls(shape, on_slide)

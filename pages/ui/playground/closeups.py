@@ -5,16 +5,16 @@ import torch
 from PIL import ImageColor
 from torch import Tensor
 
-from core.evaluation.differences import (
+from core.data.pixels import l2_norms
+from core.inside.differences import (
     SPECTRUM_RANGE_DB,
     amplification,
     amplified,
     spectra,
     with_unmatched_marked,
 )
-from core.evaluation.metrics import TILE
-from core.evaluation.scene import VIEW_TITLES, Scene
-from core.pixels import l2_norms
+from core.pipeline.metrics import TILE
+from core.pipeline.scene import VIEW_TITLES, Scene
 
 from .. import palette
 from .panels import captioned

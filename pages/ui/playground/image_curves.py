@@ -6,12 +6,12 @@ from copy import replace
 import streamlit as st
 
 from core.defenses.base import DefenseSettings
-from core.evaluation.scene import Scene
-from core.specs import Parameter
+from core.pipeline.scene import Scene
+from core.settings.parameters import Parameter
 
 from .. import palette
 from ..charts import Figure, figure, line, mark_x, show_chart
-from ..waiting import compute_ahead
+from ..computation import compute_ahead
 
 _POINTS = 10
 

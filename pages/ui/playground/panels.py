@@ -8,9 +8,9 @@ from torch import Tensor
 
 from core.data.classes import Classes
 from core.data.images import to_png
-from core.digest import digest
-from core.evaluation.scene import VIEW_TITLES, Scene
-from core.evaluation.trial import View
+from core.pipeline.outcome import ClassifiedImage
+from core.pipeline.scene import VIEW_TITLES, Scene
+from core.storage.digest import digest
 
 from .. import palette
 from ..text import judged, mark, markdown, show_html
@@ -55,7 +55,9 @@ def image_panel(scene: Scene, name: str, file: str = "", answers: int = 5) -> No
             )
 
 
-def _top_answers(view: View, classes: Classes, label: int, colour: str, count: int) -> Template:
+def _top_answers(
+    view: ClassifiedImage, classes: Classes, label: int, colour: str, count: int
+) -> Template:
     probabilities, indices = view.probabilities.topk(min(count, len(classes)))
     rows = []
     for probability, index in zip(probabilities.tolist(), indices.tolist(), strict=True):

@@ -7,11 +7,12 @@ from streamlit.runtime.memory_uploaded_file_manager import MemoryUploadedFileMan
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from core import InputError, hosting
+from core import InputError
 from core.data.classes import Classes
 from core.data.pictures import OPENING_PHOTO, Picture, gallery_pictures, make_picture
+from core.hosting import limits as hosting
 
-from ..changes import Change
+from ..control_updates import Change
 from ..text import plain, thumbnail
 
 _MAX_UPLOADS = 60
@@ -19,7 +20,7 @@ _MAX_UPLOADS = 60
 
 def picture_change(picture: Picture, task: str) -> Change:
     """Choose `picture`: by a link that can be shared, if it is one of the gallery's."""
-    is_plain = not (picture.train_data or picture.among)
+    is_plain = not (picture.train_data or picture.restricted_to)
     for known in gallery_pictures(task):
         if (known.key, known.label) == (picture.key, picture.label) and is_plain:
             st.session_state["source"] = "Gallery"

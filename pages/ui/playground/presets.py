@@ -6,7 +6,7 @@ from core.attacks import parse_attack
 from core.defenses import Chain, chain_spec, parse_defense
 from core.models.classifier import Classifier
 
-from ..changes import attack_change, defense_change, request_change
+from ..control_updates import attack_change, defense_change, request_change
 from ..text import plain
 
 _DEFENSES = {

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from core.cli.program import program_name
+from core.cli.command_line import program_name
+from core.compute.device import device_name
 from core.data.images import to_png
 from core.data.pictures import data_url
-from core.device import device_name
-from core.evaluation.scene import VIEW_TITLES, Scene
+from core.pipeline.scene import VIEW_TITLES, Scene
 
 from ..charts import Figure
 from ..report import Report
@@ -77,6 +77,8 @@ def _command(scene: Scene) -> str:
         notes.append(
             f"Give --data a folder whose labels.csv puts this image in class {scene.label}."
         )
-    if classifier.among:
-        notes.append(f"Give its whole set as --data, with --classes {len(classifier.among)}.")
+    if classifier.restricted_to:
+        notes.append(
+            f"Give its whole set as --data, with --classes {len(classifier.restricted_to)}."
+        )
     return "\n# ".join([f"{program_name()} evaluate {shlex.join(words)}", *notes])

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from core.attacks.threats import THREATS
-from core.evaluation.readable import attack_title
-from core.evaluation.scene import Scene
+from core.evaluation.formatting import attack_title
+from core.pipeline.scene import Scene
 
 
 @dataclass(frozen=True)

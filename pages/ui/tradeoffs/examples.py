@@ -13,19 +13,19 @@ from core.data.pictures import Picture, make_picture
 from core.data.sets import Sample
 from core.defenses import parse_defense
 from core.models.loading import as_classifier
-from core.storage.memory import Recent
+from core.storage.lru import LRUCache
 from core.storage.runs import Run
-from core.studies.running import saved_rows
+from core.studies.saved_runs import saved_rows
 
 from .. import router
-from ..changes import attack_change, defense_change, request_change, threat_change
+from ..control_updates import attack_change, defense_change, request_change, threat_change
 from ..playground.picker import picture_change
 from ..text import plain, thumbnail
 from ..visitor import run_store
 
 _PER_PAGE = 12
-_sets = Recent[dict[str, Sample]](limit=2)
-_pictures = Recent[Picture](limit=100 * 2**20, size_of=lambda picture: len(picture.content))
+_sets = LRUCache[dict[str, Sample]](limit=2)
+_pictures = LRUCache[Picture](limit=100 * 2**20, size_of=lambda picture: len(picture.content))
 
 
 def outcomes(rows: pd.DataFrame) -> dict[str, tuple[str, pd.DataFrame]]:
@@ -85,7 +85,7 @@ def open_in_playground(run: Run, row: pd.Series, picture: Picture) -> None:
         label=label,
         task=plan["model"],
         train_data=plan["train_data"],
-        among=tuple(run.details.get("among", ())),
+        restricted_to=tuple(run.details.get("among", ())),
     )
 
     classes = as_classifier(plan["model"]).classes

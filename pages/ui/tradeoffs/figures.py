@@ -10,10 +10,10 @@ import pandas as pd
 from core import InputError
 from core.attacks import parse_attack
 from core.attacks.threats import THREAT_TITLES
+from core.data.pixels import Shape
 from core.defenses import parse_defense
-from core.evaluation.readable import attack_title, with_interval
-from core.pixels import Shape
-from core.specs import Parameter
+from core.evaluation.formatting import attack_title, with_interval
+from core.settings.parameters import Parameter
 from core.studies.axes import Axis, along, swept_axes
 
 from .. import palette

@@ -8,11 +8,11 @@ import streamlit as st
 from core import InputError
 from core.attacks import ATTACKS
 from core.attacks.threats import THREAT_TITLES
+from core.data.pixels import PHOTO, Shape
 from core.defenses import known_defenses, leading_defenses
 from core.evaluation.plan import Plan
 from core.models.classifier import Classifier
-from core.pixels import PHOTO, Shape
-from core.specs import Parameter
+from core.settings.parameters import Parameter
 from core.studies.axes import Axis, axes_of, expand
 from core.studies.search import plan_search
 

@@ -6,10 +6,10 @@ from copy import replace
 import pandas as pd
 import streamlit as st
 
-from core import hosting
+from core.data.pixels import PHOTO, Shape
+from core.evaluation.formatting import readable, white_box_gap
 from core.evaluation.plan import Plan
-from core.evaluation.readable import readable, white_box_gap
-from core.pixels import PHOTO, Shape
+from core.hosting import limits as hosting
 from core.storage.runs import Json, Run
 from core.studies.axes import along, swept_axes
 from core.studies.search_findings import search_findings, white_box_plan

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from core.evaluation.readable import with_interval
+from core.evaluation.formatting import with_interval
 from core.evaluation.summary import pareto_front
 
 from .. import palette

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import streamlit as st
 
 from core import InputError
+from core.compute.progress import Progress
 from core.data.downloads import DOWNLOADS
 from core.defenses import build_defense, chain_spec
-from core.progress import Progress
 from core.studies.jobs import jobs
 from core.training.finetuning import finetune
 from core.training.tasks import RECIPES, train

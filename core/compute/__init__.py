@@ -1,0 +1,1 @@
+"""The device, fast matrix operations, and scheduling long work."""

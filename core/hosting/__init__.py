@@ -1,0 +1,1 @@
+"""What the dashboard's visitors may do. Scripts and the command line are never limited."""

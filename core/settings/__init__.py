@@ -1,0 +1,1 @@
+"""Declared parameters, and the files and code with which users configure DefenseLab."""

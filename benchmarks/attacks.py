@@ -2,13 +2,11 @@
 
 import timm
 
-import core
-from core.attacks import parse_attack
+from core.attacks.attacker import Attacker
 from core.attacks.foolbox_bridge import foolbox
-from core.attacks.threats import Attacker
 from core.compute.device import device
-from core.compute.progress import silent
 from core.data.pixels import l2_norms, round_to_8_bits
+from core.pipeline.case import CaseSpec
 from core.pipeline.setup import Setup
 
 from .peers import MEAN, STD
@@ -35,17 +33,17 @@ def run(data):
     stock = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
     normalising = {"mean": MEAN.flatten(), "std": STD.flatten(), "axis": -3}
     model = foolbox.PyTorchModel(stock, (0, 1), device(), normalising)
-    setup, none = Setup(), core.build_defense("none")
+    setup = Setup()
     images, labels = photos(data, 4)
     for spec, (attack, budget) in ATTACKS.items():
-        attacker = Attacker(parse_attack(spec), "grey", setup)
+        attacker = Attacker(setup, CaseSpec(spec, "none", "grey").parse(setup.shape))
         for count in (1, 4):
             batch = images[:count], labels[:count]
             # Both compile their kernels for this batch before the clock starts.
-            for network in (model, setup.classifier.answer):
+            for network in (model, setup.classifier.logits):
                 network(batch[0].clone().requires_grad_()).sum().backward()
             contenders = {
-                "ours": lambda batch, a=attacker: a.run(*batch, none, silent).images,
+                "ours": lambda batch, a=attacker: a.run(*batch).images,
                 "theirs": lambda batch, a=attack, e=budget: a(model, *batch, epsilons=e)[
                     1
                 ].detach(),

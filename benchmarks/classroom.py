@@ -11,13 +11,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from core.attacks import parse_attack
 from core.compute.progress import silent
 from core.data.images import to_png
 from core.data.pictures import gallery_pictures, make_picture
-from core.defenses import parse_defense
-from core.models.loading import DEFAULT_MODEL, as_classifier
+from core.pipeline.case import CaseSpec
 from core.pipeline.scene import Scene
+from core.pipeline.setup import Setup
 from tests.dashboard import browser, picture, server, settle, slider
 from tests.visitor import Visitor
 
@@ -40,11 +39,10 @@ main(["--shared", *sys.argv[1:]])
 
 def alone(photo, defense, seed=0):
     """The defended attack as this process computes it, with a cache of its own."""
-    methods = parse_attack("pgd"), parse_defense(defense)
-    scene = Scene(
-        lambda _, work: work(silent), as_classifier(DEFAULT_MODEL), photo, *methods, seed=seed
-    )
-    return to_png(scene.trial.defended_attacked.image)
+    setup = Setup(seed=seed, draws=1)
+    case = CaseSpec("pgd", defense, "grey").parse(setup.shape)
+    scene = Scene(lambda _, work: work(silent), setup, case, photo)
+    return to_png(scene.view("defended_attacked").image)
 
 
 def first_moves(visitor):

@@ -7,10 +7,9 @@ import sys
 import torch
 
 import core
-from core.storage import cache
 from tests.cluster import cluster
 
-from .timing import report, timed
+from .timing import forget_results, report, timed
 
 COUNT, COUNT_HERE = 80, 24
 _FORWARD_PASSES = """
@@ -49,8 +48,7 @@ def run(data):
             # A worker's first task imports torch, which is not the cost of the work.
             core.evaluate(data, attacks="fgsm", defenses="none", limit=8, cluster=client)
             seconds[workers], rows[workers] = timed(sweep, data, client)
-    for path, _ in cache.entries("attacks", "rows"):
-        path.unlink()
+    forget_results()
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     local, expected = timed(sweep, data, None, COUNT_HERE)

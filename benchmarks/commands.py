@@ -6,9 +6,8 @@ import tempfile
 from pathlib import Path
 
 import core
-from core.storage import cache
 
-from .timing import photos, resized, timed
+from .timing import forget_results, photos, resized, timed
 
 SWEEP = {"attacks": ["none", "pgd"], "defenses": ["none", "d3", "cp", "tucker"], "limit": 8}
 
@@ -22,8 +21,7 @@ def python(*words):
 def compare(what, in_python, *words):
     seconds = []
     for work in (lambda: timed(in_python)[0], lambda: python("-m", "core.cli", *words)):
-        for path, _ in cache.entries("attacks", "rows"):
-            path.unlink()
+        forget_results()
         seconds.append(work())
     print(f"  {what}: {seconds[0]:.3g} s in Python; {seconds[1]:.1f} s as a command", flush=True)
 

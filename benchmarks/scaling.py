@@ -1,7 +1,6 @@
 """Time and peak memory of `defenselab evaluate` on ten times the images."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,17 +8,15 @@ import time
 from pathlib import Path
 
 import core
-from core.storage.folders import cache_folder
 
-from .timing import photos
+from .timing import forget_results, photos
 
 FEW = 12
 
 
 def evaluate(folder, limit):
     """Seconds, and peak memory in bytes."""
-    for kind in ("attacks", "rows"):
-        shutil.rmtree(cache_folder() / kind, ignore_errors=True)
+    forget_results()
     words = f"evaluate --attack none fgsm --defense d3 tucker --limit {limit}".split()
     command = [
         sys.executable,

@@ -7,22 +7,27 @@ import time
 import psutil
 import torch
 
-from core.attacks import parse_attack
-from core.attacks.threats import Attacker
+from core.attacks.attacker import Attacker
 from core.compute.device import device
 from core.data.opening import open_set
-from core.data.pixels import round_to_8_bits
-from core.defenses import build_defense
+from core.data.pixels import PHOTO, round_to_8_bits
 from core.evaluation.stream import ImageStream
+from core.pipeline.case import CaseSpec
 from core.pipeline.setup import Setup
+from core.storage import cache
 
 
 def photos(data, count):
     """Images and labels, on the device."""
-    chunks = list(ImageStream(open_set(data), Setup().classifier, [], seed=0).chunks(count))
-    return torch.cat([each.batch.images for each in chunks]), torch.cat(
-        [each.labels for each in chunks]
-    )
+    classifier = Setup().classifier
+    batch = next(ImageStream(open_set(data), classifier, [], seed=0).batches(count, size=count))
+    return batch.clean.pixels, batch.labels(classifier)
+
+
+def forget_results():
+    """Dictionaries stay, but every attack and row has to be computed again."""
+    for path, _ in cache.entries("attacks", "figures"):
+        path.unlink()
 
 
 def resized(images, side, count):
@@ -33,9 +38,8 @@ def resized(images, side, count):
 
 
 def attacked(spec, images, labels):
-    return Attacker(parse_attack(spec), "grey", Setup())(
-        images, labels, build_defense("none")
-    ).images
+    case = CaseSpec(spec, "none", "grey").parse(PHOTO)
+    return Attacker(Setup(), case).run(images, labels).images
 
 
 def timed(function, *arguments):

@@ -1,6 +1,7 @@
 """DefenseLab's computation: images, classifiers, attacks, defenses and their evaluation."""
 
 import os
+import sys
 
 from .errors import InputError
 lazy from .data.images import save_image
@@ -17,7 +18,8 @@ lazy from .training.finetuning import finetune
 lazy from .training.tasks import train
 
 # Read when torch loads. Apple GPUs lack a few of the linear-algebra routines.
-os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
+if sys.platform == "darwin":
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 
 __version__ = "0.4.0"
 __all__ = [

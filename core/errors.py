@@ -17,8 +17,10 @@ def one_line(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
-def unexpected(error: Exception) -> str:
-    """One line on a fault that is not the user's. `DEFENSELAB_DEBUG` logs its traceback too."""
+def describe(error: Exception) -> str:
+    """One line for the user. If the fault is not theirs, `DEFENSELAB_DEBUG` logs its traceback."""
+    if isinstance(error, InputError):
+        return str(error)
     if os.environ.get("DEFENSELAB_DEBUG"):
         logging.getLogger(__name__).error("Unexpected error", exc_info=error)
     return f"Unexpected error ({one_line(error)}). DEFENSELAB_DEBUG=1 logs more."

@@ -3,13 +3,16 @@
 # Run this as a script, or cell by cell in an editor that reads `# %%`, such as VS Code or Spyder.
 
 # %% A classifier takes pixels in [0, 1], and a file becomes such pixels.
-from importlib.resources import files
+import io
 
 from defenselab import core
+from PIL import Image
+from skimage import data
 
 MODEL = "resnet18.a1_in1k"  # Small, so that this takes under a minute. The default is ResNet-50.
 model = core.load_classifier(MODEL)
-image = core.load_image(files("skimage") / "data/coffee.png", model)
+Image.fromarray(data.coffee()).save(file := io.BytesIO(), "PNG")
+image = core.load_image(file.getvalue(), model)  # A path works too.
 print("clean:", model.classes.name(int(model(image[None]).argmax())))
 
 # %% A defense is a function from images to images, named by a spec.

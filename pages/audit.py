@@ -58,8 +58,8 @@ def form(start_anyway: bool) -> None:
         if go or (start_anyway and data.source == "gallery"):
             attack = PGD.create(shape, steps=steps, **budget).short_spec(shape)
             options |= {"data": data.resolve(), "train_data": training.resolve()}
-            plan, settings = plan_audit(defense, attack, size, classifier.name, silent, **options)
-            start_run(f"{data.title}: {defense}, {size}", "audit", plan, settings)
+            study = plan_audit(defense, attack, size, classifier.name, silent, **options)
+            start_run(f"{data.title}: {defense}, {size}", study)
 
 
 def findings(run: Run) -> None:

@@ -13,7 +13,7 @@ from pages.ui.text import plain
 
 def render() -> None:
     scene = choose_scene()
-    first, views = scene.chain[0], {}
+    first, views = scene.case.defense[0], {}
     if isinstance(first, D3):
         views = {
             "One patch": pursuit.one_patch,

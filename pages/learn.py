@@ -11,7 +11,7 @@ from core.teaching.glossary import glossary, with_definitions
 from core.teaching.lessons import Choices, Lesson, lessons
 from core.teaching.placeholders import facts
 from pages.ui import palette, router
-from pages.ui.computation import compute_ahead, computed
+from pages.ui.computation import computed, page_setup, prefetch
 from pages.ui.controls import LINKED, linked_model
 from pages.ui.lesson_pictures import lesson_pictures
 from pages.ui.text import banner, plain
@@ -67,12 +67,13 @@ def teach(lesson: Lesson, classifier: Classifier) -> None:
                 "turn out otherwise."
             )
         )
-    opening = lesson.scenes(computed, classifier, lesson.start)
+    setup = page_setup(classifier)
+    opening = lesson.scenes(computed, setup, lesson.start)
     if lesson.question and not prediction(lesson, opening):
-        lesson_pictures(opening, ["clean"])
-        compute_ahead(opening)
+        lesson_pictures([scene.untouched for scene in opening], ["clean"])
+        prefetch(opening)
         return
-    scenes = lesson.scenes(computed, classifier, controls(lesson))
+    scenes = lesson.scenes(computed, setup, controls(lesson))
     values = {name: plain(value) for name, value in facts(scenes).items()}
     takeaway = Template(lesson.text[f"if {lesson.outcome(scenes)}"]).safe_substitute(values)
     with st.container(border=True, key="takeaway"):

@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 import streamlit as st
 
-from core.pipeline.outcome import Trial
-from core.pipeline.scene import VIEW_TITLES, Scene
+from core.pipeline.outcome import VIEW_TITLES
+from core.pipeline.scene import Scene
 from pages.ui import palette, router
 from pages.ui.computation import let_browser_paint
 from pages.ui.control_updates import request_change, threat_change
@@ -20,12 +20,13 @@ from pages.ui.playground.scene_report import scene_report
 from pages.ui.playground.verdict import verdict
 from pages.ui.report import report_button
 from pages.ui.text import banner
+from pages.ui.visitor import host
 
 
 def render() -> None:
     begin_page()
     scene = choose_scene(on_slide)
-    trial = scene.trial
+    figures = figures_of(scene)
     outcome(scene)
     panels(scene)
     let_browser_paint()
@@ -34,7 +35,8 @@ def render() -> None:
         charts = attack_progress(scene)
     closeups(scene)
     charts += image_curves(scene)
-    report_button(lambda: scene_report(scene, figures_of(trial), charts), _name(scene))
+    portable = bool(host().limits)
+    report_button(lambda: scene_report(scene, figures, charts, portable), _name(scene))
     prepare_next_stop(scene)
 
 
@@ -47,10 +49,10 @@ def panel(view: str, scene: Scene) -> None:
 
 
 def panels(scene: Scene) -> None:
-    """Those that a defense's slider can change get a head start."""
+    """Those that a defense's slider can change are redrawn early."""
     for column, view in zip(st.columns(4), VIEW_TITLES, strict=True):
         with column:
-            if view == "clean" or (view == "attacked" and not scene.is_adaptive):
+            if view == "clean" or (view == "attacked" and not scene.case.is_adaptive):
                 panel(view, scene)
             else:
                 is_last = view == "defended_attacked"
@@ -66,18 +68,17 @@ def verdict_banner(scene: Scene) -> None:
 def outcome(scene: Scene) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         redrawn_early(verdict_banner, scene)
-        if scene.is_random:
-            st.button(
-                "Draw again", on_click=st.session_state.update, kwargs={"draw": scene.draw + 1}
-            )
-        if scene.threat == "white":
+        if scene.case.is_random:
+            following = {"first_draw": scene.setup.first_draw + 1}
+            st.button("Draw again", on_click=st.session_state.update, kwargs=following)
+        if scene.case.threat == "white":
             st.button(
                 "Hide the defense again",
                 on_click=request_change,
                 args=(threat_change(st.session_state.get("threat_before", "grey")),),
             )
-        elif scene.attack.uses_victim and scene.defense_spec != "none":
-            st.session_state["threat_before"] = scene.threat
+        elif scene.case.attack.uses_victim and scene.case.is_defended:
+            st.session_state["threat_before"] = scene.case.threat
             st.button(
                 "Let the attacker adapt",
                 type="primary",
@@ -87,43 +88,44 @@ def outcome(scene: Scene) -> None:
             )
 
 
-def figures_of(trial: Trial) -> dict[str, tuple[str, str]]:
-    what = "patches" if trial.has_patches else "16×16 tiles of the output"
+def figures_of(scene: Scene) -> dict[str, tuple[str, str]]:
+    figures = scene.figures
+    what = "patches" if scene.pictures.has_patches else "16×16 tiles of the output"
     return {
         "Matching rate": (
-            f"{trial.matching_rate:.0%}",
+            f"{figures.matching_rate:.0%}",
             f"The share of {what} that the attack leaves alike.",
         ),
         "Reconstruction error": (
-            f"{trial.reconstruction_error:.1%}",
+            f"{figures.reconstruction_error:.1%}",
             "How much of the clean image the defense changes.",
         ),
         "Fidelity (PSNR)": (
-            "∞" if math.isinf(trial.psnr) else f"{trial.psnr:.1f} dB",
+            "∞" if math.isinf(figures.psnr) else f"{figures.psnr:.1f} dB",
             "Clean against defended clean; higher is closer.",
         ),
         "Similarity (SSIM)": (
-            f"{trial.ssim:.2f}",
+            f"{figures.ssim:.2f}",
             "Structural similarity of clean and defended clean; 1 is identical.",
         ),
     }
 
 
 def measurements(scene: Scene) -> None:
-    trial = scene.trial
+    pictures = scene.pictures
     for column, (title, (value, meaning)) in zip(
-        st.columns(4), figures_of(trial).items(), strict=True
+        st.columns(4), figures_of(scene).items(), strict=True
     ):
         column.metric(title, value, help=meaning)
     with st.container():
-        wanted = getattr(scene.chain[0], "atoms", 0)
-        if min(trial.level_sizes, default=wanted) < wanted:
-            sizes = "; ".join(f"{size:,}" for size in trial.level_sizes)
+        wanted = getattr(scene.case.defense[0], "atoms", 0)
+        if min(pictures.level_sizes, default=wanted) < wanted:
+            sizes = "; ".join(f"{size:,}" for size in pictures.level_sizes)
             st.caption(
                 "The training images hold too few distinct patches to fill every "
                 f"dictionary. Atoms reached, by level: {sizes}."
             )
-        if trial.was_learned_from:
+        if pictures.was_learned_from:
             st.warning(
                 "The defense or the classifier learned from this very image, which flatters it."
             )

@@ -4,7 +4,7 @@ import streamlit as st
 
 from core.teaching.presentation import METHODS, Presentation
 from pages.ui import router
-from pages.ui.computation import compute_ahead, computed
+from pages.ui.computation import computed, page_setup, prefetch
 from pages.ui.controls import LINKED, linked_model
 from pages.ui.playground.picker import picture_picker
 from pages.ui.slides import SLIDES
@@ -28,10 +28,10 @@ def render() -> None:
             key="cleaning",
             **LINKED,
         )
-    presentation = Presentation.of(computed, classifier, picture, method)
+    presentation = Presentation.of(computed, page_setup(classifier, picture), picture, method)
     with slide:
         list(SLIDES.values())[step - 1](presentation)
-    compute_ahead(list(presentation.scenes()))
+    prefetch(presentation.scenes())
 
 
 def go_to(step: int) -> None:

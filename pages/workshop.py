@@ -2,20 +2,20 @@
 
 import streamlit as st
 
-from core.hosting import limits as hosting
 from pages.ui import router
-from pages.ui.jobs import activity
+from pages.ui.jobs import show_jobs
+from pages.ui.visitor import host
 from pages.ui.workshop import inventory
 from pages.ui.workshop.forms import JOB, sidebar
 
 
 def render() -> None:
-    if hosting.limits():
+    if host().limits:
         st.info("This is a shared server, so only its host can train, import or delete anything.")
         return
     with st.sidebar:
         sidebar()
-    activity(JOB)
+    show_jobs(JOB)
     inventory.models()
     inventory.learned_defenses()
     inventory.importer()

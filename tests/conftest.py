@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 import torch
@@ -6,9 +7,10 @@ from hypothesis import settings
 from torch import nn
 
 import core
+from core.compute.scheduler import scheduler
 from core.defenses import known_defenses
-from core.hosting.limits import limits as hosting
 from core.models import loading
+from core.pipeline import scene
 from core.storage.runs import RunStore
 
 from .toys import SHAPE, photo_crops, write_set
@@ -25,10 +27,29 @@ def _own_folders(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _not_a_dashboard():
-    """A page's run marks its whole process as the dashboard."""
+def _own_main_module(monkeypatch):
+    """A page's run replaces it, and a DataLoader's worker would then run the page."""
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+
+
+@pytest.fixture
+def count_calls(monkeypatch):
+    """Call it on a function, for a list that gets the arguments of each call."""
+
+    def watch(owner, name):
+        calls, original = [], getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(a) or original(*a, **k))
+        return calls
+
+    return watch
+
+
+@pytest.fixture
+def no_plugins(monkeypatch):
+    monkeypatch.setenv("DEFENSELAB_PLUGINS", "")
+    known_defenses.cache_clear()
     yield
-    hosting.server.is_serving, hosting.server.limits = False, None
+    known_defenses.cache_clear()
 
 
 @pytest.fixture
@@ -39,6 +60,8 @@ def empty_cache(tmp_path, monkeypatch):
         folder = tmp_path / f"cache{len(list(tmp_path.glob('cache*')))}"
         folder.mkdir()
         monkeypatch.setenv("DEFENSELAB_CACHE", str(folder))
+        scene._batches.clear()
+        scheduler.results.clear()
         return folder
 
     return reset

@@ -83,3 +83,17 @@ print(int(cached("test", "shared", build)["value"].sum()))
     for process in processes:
         print(file=process.stdin, flush=True)
     assert sorted(process.communicate()[0] for process in processes) == ["10\n", "built 10\n"]
+
+
+def test_entries_may_be_built_inside_one_another(empty_cache):
+    """Among 40 nested entries, some share the first two letters of their names."""
+
+    def nested(depth):
+        return cached(
+            "test", depth, lambda: nested(depth - 1) if depth else build(7)(), pytest.fail
+        )
+
+    folder = empty_cache()
+    assert nested(40)["x"][0] == 7
+    assert len({path.name[:2] for path, _ in entries()}) < 41
+    assert not list(folder.rglob("*.lock"))

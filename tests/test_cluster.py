@@ -7,6 +7,7 @@ import core
 from core.cli import main
 from core.defenses import known_defenses
 from core.settings.user_code import import_function
+from core.storage import inventory
 
 from .cluster import cluster
 from .toys import noise, photo_crops, write_set
@@ -46,7 +47,9 @@ def test_workers_get_the_current_version_of_a_loose_file(two_workers, model, fol
         assert rows.reconstruction_error.mean() == pytest.approx(1 - factor, abs=0.005)
 
 
-def test_a_killed_worker_loses_and_doubles_no_row(two_workers, model, folder, tmp_path):
+def test_a_killed_worker_loses_and_doubles_no_row(
+    two_workers, model, folder, tmp_path, monkeypatch
+):
     client, workers = two_workers
     crops = photo_crops()
     many = write_set(tmp_path / "many", [crops[i % 20].roll(i, 2) for i in range(1, 500)])
@@ -67,6 +70,10 @@ def test_a_killed_worker_loses_and_doubles_no_row(two_workers, model, folder, tm
         known_defenses.cache_clear()
     assert workers[0][0].poll() is not None
     assert not list(workers[1][1].glob("saliency/*"))  # It was sent the dictionaries.
+    monkeypatch.setenv("DEFENSELAB_CACHE", str(workers[1][1]))
+    assert [each.about.split(",")[0] for each in inventory.learned()] == [
+        "D3 dictionary with η 100"
+    ]
 
 
 def test_an_unreachable_scheduler_gets_a_message(model, folder):

@@ -55,7 +55,7 @@ def test_the_defense_is_algorithm_1(spec, model):
 )
 def test_learning_is_algorithm_2(atoms, patch, diversity, model):
     learner = dictionary.Learner(
-        dictionary.Recipe(atoms, patch, diversity, True, False), Setup(model)
+        dictionary.Recipe(atoms, patch, diversity, True, False), Setup(model=model)
     )
     expected = []
     for number, level in enumerate(learner.levels(3)):

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 import core
-from core.attacks.threats import Attacker
+from core.attacks.attacker import Attacker
 from core.data.framing import Framing
 from core.data.pixels import round_to_8_bits
 from core.defenses.base import Defense
@@ -15,16 +15,6 @@ from core.evaluation.plan import Plan
 from core.evaluation.rows import as_csv
 
 from .toys import SHAPE, Linear, attack, noise, write_set
-
-
-@pytest.fixture
-def count_calls(monkeypatch):
-    def watch(owner, name):
-        calls, original = [], getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(1) or original(*a, **k))
-        return calls
-
-    return watch
 
 
 def test_rows_are_what_the_stages_give_by_hand(model, images, folder):
@@ -85,7 +75,7 @@ def test_changed_weights_are_not_served_old_rows(folder, tmp_path):
 def test_it_streams(model, tmp_path, count_calls):
     data = write_set(tmp_path / "set", noise(200, *SHAPE))
     decoded = count_calls(Framing, "load")
-    plan = Plan(data, model)
+    plan = Plan(data=data, model=model)
     rows = next(Evaluation(plan).run(plan.cases))
     assert len(decoded) == len(rows)
 
@@ -164,11 +154,3 @@ def test_bad_arguments(options, message):
 def test_a_random_defense_matches_on_the_attack_alone(model, folder):
     rows = core.evaluate(folder, model, "noise:linf=1/255", "random_crop", limit=4)
     assert rows.matching_rate.tolist() == [1] * 4
-
-
-def test_two_models_are_not_pooled(model, folder):
-    other = core.wrap_classifier(Linear(noise(*SHAPE)), SHAPE)
-    rows = [
-        core.evaluate(folder, each, "none", "none", ignore_labels=True) for each in (model, other)
-    ]
-    assert core.summarize(pd.concat(rows)).images.tolist() == [20, 20]

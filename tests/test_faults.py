@@ -29,7 +29,7 @@ DYING = """
 import itertools, os, pkgutil, signal, sys
 from core.training import loop
 from core.cli import main
-optimising._CHECKPOINT_SECONDS = 0
+loop._CHECKPOINT_SECONDS = 0
 place, name = sys.argv[1].rsplit(".", 1)
 owner, calls = pkgutil.resolve_name(place), itertools.count(1)
 original = getattr(owner, name)
@@ -104,7 +104,7 @@ def test_a_full_cache_disk_changes_no_result(model, folder, empty_cache, monkeyp
     expected, place = core.evaluate(folder, model, "fgsm", "quilting"), empty_cache()
     monkeypatch.setattr(safetensors.torch, "save_file", full)
     pd.testing.assert_frame_equal(core.evaluate(folder, model, "fgsm", "quilting"), expected)
-    assert not [path for path in place.rglob("*.*") if path.suffix != ".lock"]
+    assert not list(place.rglob("*.*"))
 
 
 def test_folders_that_cannot_be_written(model, folder, sets, tmp_path, monkeypatch):
@@ -169,7 +169,7 @@ def test_exhausted_memory_shrinks_the_batch(model, folder, empty_cache, monkeypa
 
 def test_an_unexpected_fault_is_one_line(monkeypatch, capsys):
     monkeypatch.delenv("DEFENSELAB_DEBUG")
-    monkeypatch.setattr("core.cli.evaluate.carry_out", lambda *_: {}["oops"])
+    monkeypatch.setattr("core.cli.evaluate.run_study", lambda *_: {}["oops"])
     assert main(["evaluate"]) == 3
     assert capsys.readouterr().err.startswith("defenselab: Unexpected error (KeyError: 'oops').")
 
@@ -206,14 +206,14 @@ assert peak() - before < 50_000
 def test_leaving_while_a_job_is_at_work_ends_cleanly():
     script = """
 import threading, torch
-from core.studies.jobs import jobs
+from core.compute.scheduler import scheduler
 began = threading.Event()
 def work(progress):
     while True:
         progress(0, "Multiplying")
         began.set()
         torch.rand(400, 400) @ torch.rand(400, 400)
-jobs.start("job", "Endless", work)
+scheduler.start("job", "Endless", work)
 began.wait()
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT, timeout=120).returncode == 0

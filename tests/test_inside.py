@@ -32,7 +32,7 @@ def test_the_steps_of_every_patch_add_up_to_the_defense(options, model, images):
 
 def test_kept_candidates_lie_where_their_atoms_were_cut(model):
     (stage,) = core.build_defense("d3:atoms=300,sparsity=1", model=model).stages
-    samples = sampled_patches(stage, Setup(model), count=200)
+    samples = sampled_patches(stage, Setup(model=model), silent, count=200)
     atoms, checked = stage.dictionaries[0].cpu(), 0
     for sample in samples:
         for top, left in (sample.centres[sample.kept] - 3.5).long().tolist():
@@ -52,7 +52,9 @@ def test_kept_candidates_lie_where_their_atoms_were_cut(model):
 
 def test_diversity_is_the_sine_of_the_least_angle(model):
     (settings,) = parse_defense("d3", SHAPE)
-    loose, strict = (nearest_angles(settings, Setup(model), each) for each in (0, 0.85))
+    loose, strict = (
+        nearest_angles(settings, Setup(model=model), each, silent) for each in (0, 0.85)
+    )
     assert float(strict.min()) == pytest.approx(math.degrees(math.asin(0.85)), abs=0.2)
     assert loose.median() < 40
 
@@ -91,6 +93,13 @@ def test_a_linear_models_regions_are_split_by_a_straight_line():
     clean = torch.full(SHAPE, GREY, device=device())
     attacked, steps = clean - 4 / 255 * weights.to(clean), torch.tensor([0, 0.5, 1, 2])
     plane = decision_plane(
-        model, core.build_defense("none"), clean, attacked, steps, torch.tensor([-3.0, 3]), silent
+        model,
+        core.build_defense("none"),
+        clean,
+        attacked,
+        steps,
+        torch.tensor([-3.0, 3]),
+        0,
+        silent,
     )
     assert plane.tolist() == [[0, 0, 1, 1]] * 2

@@ -71,7 +71,8 @@ def test_wilson_agrees_with_scipy(successes):
 
 
 def rows_of(**columns):
-    return pd.DataFrame(dict.fromkeys(COLUMNS, 0.0) | columns)
+    rows = pd.DataFrame(dict.fromkeys(COLUMNS, 0.0) | columns)
+    return rows.assign(image=rows.index)
 
 
 def test_a_summary_in_parts_equals_scipy_on_the_whole():

@@ -74,7 +74,7 @@ def test_unfit_modules_are_refused(layers, message):
 
 def test_the_quick_convolutions_give_the_same_answers_and_nearly_the_same_gradient():
     model, results = core.load_classifier(SMALL_RESNET), []
-    for forward in (model, model.answer):
+    for forward in (model, model.logits):
         images = photo_crops((3, 224, 224), 2).requires_grad_()
         logits = forward(images)
         results.append((logits.detach(), torch.autograd.grad(logits[:, 243].sum(), images)[0]))

@@ -1,22 +1,19 @@
 import json
 import re
-import time
 
 import pytest
-from streamlit.testing.v1 import AppTest
 
 import core
-from core.attacks.threats import Attacker
+from core.attacks.attacker import Attacker
 from core.compute.progress import silent
 from core.data.images import to_png
 from core.data.pixels import PHOTO
 from core.defenses import known_defenses, register_defense
 from core.evaluation.plan import Plan
+from core.hosting.host import Host
 from core.storage.runs import RunStore
 from core.studies.audit import plan_audit
 from core.studies.axes import swept_axes
-from core.studies.jobs import jobs
-from core.studies.saved_runs import execute, open_run
 from core.teaching.lessons import lessons
 from pages.ui.charts import figure, line
 from pages.ui.print_figure import print_figure
@@ -25,46 +22,9 @@ from pages.ui.runs import summary_of
 from pages.ui.text import plain
 from pages.ui.tradeoffs import figures, scatter
 
-from .dashboard import ROOT
+from .app import MODEL, QUICK, button, finish_runs, ran, verdict, visit
 from .test_training import bars
-from .toys import SHAPE, photo_crops, write_set
-
-MODEL = "resnet18.a1_in1k"
-QUICK = {
-    "model": MODEL,
-    "defense": "Tucker (low rank)",
-    "tucker.rank": "50",
-    "photo": "10 bottlecap",
-}
-
-
-def visit(page=None, **query):
-    app = AppTest.from_file(ROOT / "app.py", default_timeout=300)
-    app.query_params.update(query)
-    if page:
-        app.switch_page(f"pages/{page}.py")
-    return ran(app.run())
-
-
-def ran(app):
-    assert not app.exception
-    return app
-
-
-def verdict(app):
-    (banner,) = (each.value for each in app.html if 'class="verdict"' in each.value)
-    return re.sub("<.*?>", "", banner)
-
-
-def button(app, label):
-    return next(each for each in app.button if each.label == label)
-
-
-def finish_runs():
-    store = RunStore()
-    while any(map(jobs.active, list(jobs.all))):
-        time.sleep(0.1)
-    return store.all()
+from .toys import SHAPE, photo_crops, saved_run, write_set
 
 
 def test_a_recovery_names_its_attacker_and_falls_when_they_adapt():
@@ -80,7 +40,7 @@ def test_a_recovery_names_its_attacker_and_falls_when_they_adapt():
 def test_a_defense_slider_never_reruns_the_attack(monkeypatch):
     app = visit(**QUICK)
     error = app.metric[1].value
-    monkeypatch.setattr(Attacker, "__call__", None)
+    monkeypatch.setattr(Attacker, "run", None)
     ran(app.slider("tucker.rank").set_value(3).run())
     assert app.metric[1].value != error
     assert "Tucker itself turns the clean “bottlecap” into" in verdict(app)
@@ -146,7 +106,7 @@ def swept(own_data):
         model=MODEL, attacks=("none", "fgsm", "fgsm:linf=8/255"), defenses=defenses, limit=4
     )
     store = RunStore()
-    execute(store, open_run(store, "<b>mine</b>", "sweep", plan), silent)
+    saved_run(store, "<b>mine</b>", plan)
 
 
 @pytest.mark.usefixtures("swept")
@@ -223,10 +183,10 @@ def test_a_wrong_path_gets_a_message_and_no_run():
 
 @pytest.mark.usefixtures("own_data")
 def test_the_audit_page():
-    plan, options = plan_audit(
+    plan = plan_audit(
         "jpeg", "pgd:steps=5", "quick", MODEL, silent, limit=2, surrogate="resnet18.tv_in1k"
     )
-    execute(RunStore(), open_run(RunStore(), "jpeg", "audit", plan, options), silent)
+    saved_run(RunStore(), "jpeg", plan)
     app = visit("audit", model=MODEL)
     assert verdict(app).startswith("Worst case: 0% (0–66%)")
     assert (
@@ -237,7 +197,7 @@ def test_the_audit_page():
         == 6
     )
     assert len(app.dataframe[0].value) == 2
-    html = run_report(RunStore(), RunStore().all()[0]).html()
+    html = run_report(RunStore(), RunStore().all()[0], Host()).html()
     assert all(text in html for text in ("Worst case: 0%", "against budget", " audit --"))
 
 
@@ -331,7 +291,7 @@ def test_the_workshop_trains_in_the_background_and_lists_the_result(store, empty
 
 @pytest.mark.usefixtures("swept")
 def test_a_sweeps_report_has_its_charts_and_keeps_its_name_as_text():
-    html = run_report(RunStore(), RunStore().all()[0]).html()
+    html = run_report(RunStore(), RunStore().all()[0], Host()).html()
     assert "<h1>&lt;b&gt;mine&lt;/b&gt;</h1>" in html
     assert "<b>mine" not in html
     assert all(text in html for text in ("Pareto front", "was not measured", " evaluate --"))
@@ -342,7 +302,7 @@ def test_a_sweeps_report_has_its_charts_and_keeps_its_name_as_text():
 def test_a_run_opens_without_the_plugin_that_it_used():
     register_defense(lambda images: images / 2, "gone")
     plan = Plan(model=MODEL, attacks=("none", "fgsm"), defenses=("gone",), limit=2)
-    execute(RunStore(), open_run(RunStore(), "old", "sweep", plan), silent)
+    saved_run(RunStore(), "old", plan)
     known_defenses.cache_clear()
     assert set(visit("tradeoffs", model=MODEL).dataframe[0].value.defense) == {"gone"}
 

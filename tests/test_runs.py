@@ -9,34 +9,38 @@ import pytest
 
 import core
 from core.cli import main
-from core.cli.command_line import program_name
+from core.cli.command_line import program_name, repeat_command
 from core.compute.progress import silent
 from core.data.uploads import store_upload
+from core.evaluation import work_unit
 from core.evaluation.plan import Plan
-from core.pipeline.measurement import Measurer
 from core.storage.runs import RunStore
 from core.studies import axes
 from core.studies.audit import plan_audit, report
-from core.studies.command import repeat_command
 from core.studies.saved_runs import (
     delete_run,
-    execute,
     execute_in_background,
-    open_run,
     run_job,
     saved_rows,
 )
 from core.studies.search import plan_search
 from core.studies.search_findings import search_findings
+from core.studies.study import Study
 
 from .dashboard import arguments
-from .toys import SHAPE, noise, write_set
+from .toys import SHAPE, begin_run, finish_run, noise, opener, saved_run, write_set
 
 
 @pytest.fixture
 def plan(tmp_path):
     data = write_set(tmp_path / "my set", noise(150, *SHAPE), [0, 1, 2] * 50)
-    return Plan(str(data), "toy", ("none", "fgsm"), ("none", "jpeg:quality=30"), seed=3)
+    return Plan(
+        data=str(data),
+        model="toy",
+        attacks=("none", "fgsm"),
+        defenses=("none", "jpeg:quality=30"),
+        seed=3,
+    )
 
 
 def stop_at(share):
@@ -47,44 +51,42 @@ def stop_at(share):
     return progress
 
 
-def test_an_interrupted_run_resumes_to_the_same_rows(store, plan, empty_cache, monkeypatch):
+def test_an_interrupted_run_resumes_to_the_same_rows(store, plan, empty_cache, count_calls):
     expected = core.evaluate(plan.data, "toy", plan.attacks, plan.defenses, seed=3)
-    run = open_run(store, "first", "sweep", plan)
+    run = begin_run(store, "first", plan)
     with pytest.raises(KeyboardInterrupt):
-        execute(store, run, stop_at(0.5))
+        finish_run(store, run, stop_at(0.5))
     kept = len(saved_rows(store, run))
     assert 0 < kept < len(expected)
     assert store.get(run.id).status == "unfinished"
 
     empty_cache()
-    measured, original = [], Measurer._case_rows
-    monkeypatch.setattr(
-        Measurer, "_case_rows", lambda *a: measured.extend(rows := original(*a)) or rows
-    )
-    execute(store, open_run(store, "first", "sweep", plan), silent)
+    measured = count_calls(work_unit, "measure")
+    saved_run(store, "first", plan)
     pd.testing.assert_frame_equal(saved_rows(store, run).drop(columns="seconds"), expected)
-    assert len(measured) == len(expected) - kept
+    assert sum(len(batch) for _, batch, *_ in measured) == len(expected) - kept
     assert store.get(run.id).status == "done"
     assert {"data_digest", "versions", "setup_digest"} <= store.get(run.id).details.keys()
 
 
 def test_a_run_does_not_resume_on_changed_images(store, plan):
-    run = open_run(store, "first", "sweep", plan)
-    execute(store, run, silent)
-    shutil.copy(Path(plan.data, "001.png"), Path(plan.data, "000.png"))
-    with pytest.raises(core.InputError, match=r"000\.png or its label has changed"):
-        execute(store, run, silent)
+    run = begin_run(store, "first", plan)
+    with pytest.raises(KeyboardInterrupt):
+        finish_run(store, run, stop_at(0.5))
+    tested = list(store.images(run.id))
+    shutil.copy(Path(plan.data, tested[1]), Path(plan.data, tested[0]))
+    with pytest.raises(core.InputError, match="images or their labels have changed"):
+        finish_run(store, run)
 
 
 @pytest.mark.parametrize("kind", ["sweep", "audit", "search"])
 def test_the_exported_command_is_the_same_run(kind, store, plan, tmp_path, monkeypatch):
     shared = {"data": plan.data, "limit": 6, "tolerance": 3 / 255}
-    run = open_run(
+    run = begin_run(
         store,
         "mine",
-        kind,
-        *{
-            "sweep": lambda: [replace(plan, quick=True, **shared)],
+        {
+            "sweep": lambda: replace(plan, quick=True, **shared),
             "audit": lambda: plan_audit("jpeg", "pgd:steps=2", "quick", "toy", silent, **shared),
             "search": lambda: plan_search(
                 "fgsm", ["bit_depth"], "grey", 0.07, 30, model="toy", **shared
@@ -103,9 +105,9 @@ def test_background_jobs_finish_fail_and_cancel(store, plan):
         "good": plan,
         "bad": replace(plan, data="nowhere"),
     }
-    runs = [open_run(store, name, "sweep", each) for name, each in plans.items()]
+    runs = [begin_run(store, name, each) for name, each in plans.items()]
     for run in runs:
-        execute_in_background(store, run)
+        execute_in_background(store, run, opener(Study.of(run)))
     run_job(store, runs[0]).cancel()
     for _ in range(600):
         time.sleep(0.1 * any(run_job(store, run) for run in runs))
@@ -115,9 +117,9 @@ def test_background_jobs_finish_fail_and_cancel(store, plan):
 
 def test_deleting_the_last_run_of_an_upload_deletes_it_and_nothing_else(store, plan):
     upload = store_upload([("a.png", Path(plan.data, "000.png").read_bytes())])
-    first, second = (open_run(store, name, "sweep", replace(plan, data=upload)) for name in "ab")
-    own = open_run(store, "c", "sweep", plan)
-    execute(store, first, silent)
+    first, second = (begin_run(store, name, replace(plan, data=upload)) for name in "ab")
+    own = begin_run(store, "c", plan)
+    finish_run(store, first)
     delete_run(store, first)
     assert Path(upload).exists()
     assert saved_rows(store, first).empty

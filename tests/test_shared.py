@@ -1,33 +1,33 @@
 """Local and shared mode. Servers here listen on loopback only."""
 
+import functools
 import io
 import sys
 import threading
-import time
 import zipfile
+from concurrent.futures import wait
 from copy import replace
 
 import pytest
+import torch
 from websockets.exceptions import InvalidStatus
 
 import core
 from core.cli import dashboard, main
+from core.compute.job import Priority
 from core.compute.progress import silent
-from core.compute.scheduler import Workers
+from core.compute.scheduler import Scheduler, scheduler
 from core.data.images import to_png
-from core.data.uploads import store_upload
 from core.evaluation.plan import Plan
-from core.hosting.host import allowed_plan
-from core.hosting.limits import limits as hosting
-from core.models.trained import import_model
+from core.hosting.host import Host
+from core.hosting.limits import limits_for, read_limits
 from core.storage import cache
 from core.storage.runs import PrivateRunStore
-from core.studies.jobs import jobs
-from core.studies.saved_runs import execute, open_run, saved_rows
+from core.studies.saved_runs import execute, saved_rows
 
+from .app import MODEL, QUICK, ran, verdict, visit
 from .dashboard import server
-from .test_pages import MODEL, QUICK, ran, verdict, visit
-from .toys import photo_crops
+from .toys import begin_run, photo_crops
 from .visitor import Visitor
 
 
@@ -35,9 +35,9 @@ from .visitor import Visitor
 def shared(tmp_path, monkeypatch):
     def start(limits=""):
         (tmp_path / "limits.toml").write_text(f'models = ["{MODEL}"]\n{limits}')
-        hosting.read_limits.cache_clear()
+        read_limits.cache_clear()
         monkeypatch.setenv("DEFENSELAB_LIMITS", str(tmp_path / "limits.toml"))
-        hosting.start_serving("127.0.0.1")
+        return Host(limits_for("127.0.0.1"))
 
     return start
 
@@ -50,7 +50,7 @@ def shared(tmp_path, monkeypatch):
     ],
 )
 def test_any_address_beyond_loopback_is_shared(address, is_shared):
-    assert bool(hosting.limits_for(address)) == is_shared
+    assert bool(limits_for(address)) == is_shared
 
 
 def test_the_command_passes_a_shared_server_its_limits(monkeypatch):
@@ -89,21 +89,24 @@ def test_a_mistake_in_the_limits_stops_the_server(limits, message, shared):
 
 def test_what_only_the_host_may_do(shared, model, folder, empty_cache):
     empty_cache()
-    shared(f"learn = false\ndictionary_mb = 1\nsets.Ours = {str(folder)!r}")
+    host = shared(f"learn = false\ndictionary_mb = 1\nsets.Ours = {str(folder)!r}")
+
+    def rows(**changes):
+        plan = replace(Plan(data=str(folder), model=model, defenses="cp"), **changes)
+        return [*each for each in host.evaluation(plan, silent).run(plan.cases)]
+
     attempts = [
-        lambda: core.evaluate(folder.parent, model, "none", "none"),
-        lambda: core.evaluate("mnist", model, "none", "none"),
-        lambda: core.train("mnist", str(folder)),
-        lambda: core.finetune(str(folder), MODEL),
-        lambda: import_model("a.safetensors", b""),
-        lambda: core.build_defense("cp+autoencoder", model=model),
-        lambda: core.build_defense("d3:atoms=123", model=model),
-        lambda: core.build_defense("d3", model=model),
+        *({"data": each} for each in (str(folder.parent), "mnist")),
+        *({"defenses": each} for each in ("cp+autoencoder", "d3:atoms=123")),
+        {"attacks": "uap"},
     ]
-    for attempt in attempts:
+    for changes in attempts:
         with pytest.raises(core.InputError, match="shared server"):
-            attempt()
-    assert len(core.evaluate(str(folder), model, "none", "cp")) == 20
+            rows(**changes)
+    with pytest.raises(core.InputError, match="the limit here is 1"):
+        rows(defenses="d3")
+    core.build_defense("d3:atoms=123", model=model)  # The host has prepared it.
+    assert len(rows(defenses="d3:atoms=123")) == len(rows()) == 20
 
 
 @pytest.mark.parametrize(
@@ -114,24 +117,25 @@ def test_what_only_the_host_may_do(shared, model, folder, empty_cache):
         {"defenses": [f"cp:rank={rank}" for rank in range(1, 30)]},
         {"model": "resnet101.a1_in1k"},
         {"train_data": "gallery"},
+        {"surrogate": "resnet101.a1_in1k"},
         {"seed": 5},
     ],
 )
 def test_a_run_must_keep_to_the_limits(changes, shared):
-    shared("cases = 20\nimages = 7")
+    host = shared("cases = 20\nimages = 7")
     plan = Plan(model=MODEL, attacks="pgd:steps=20", defenses="cp:rank=9")
-    assert allowed_plan(PrivateRunStore(), plan).limit == 7
+    assert host.allowed_plan(PrivateRunStore(), plan).limit == 7
     with pytest.raises(core.InputError, match="shared server"):
-        allowed_plan(PrivateRunStore(), replace(plan, **changes))
+        host.allowed_plan(PrivateRunStore(), replace(plan, **changes))
 
 
 def test_an_uploaded_set_leaves_nothing_on_disk(shared, store, own_data, images, empty_cache):
     empty_cache()
-    shared()
-    mine, theirs = PrivateRunStore(), PrivateRunStore()
-    source = store_upload([(f"{index}.png", to_png(image)) for index, image in enumerate(images)])
-    run = open_run(mine, "mine", "sweep", Plan(source, MODEL, ("fgsm",), ("cp",)))
-    execute(mine, run, silent)
+    host, mine, theirs = shared(), PrivateRunStore(), PrivateRunStore()
+    source = host.keep_upload([(f"{n}.png", to_png(image)) for n, image in enumerate(images)])
+    plan = Plan(data=source, model=MODEL, attacks="fgsm", defenses="cp")
+    run = begin_run(mine, "mine", plan)
+    execute(mine, run, functools.partial(host.evaluation, plan))
     assert (len(saved_rows(mine, run)), theirs.all()) == (20, [])
     assert (cache.entries(), own_data.exists()) == ([], False)
 
@@ -139,7 +143,10 @@ def test_an_uploaded_set_leaves_nothing_on_disk(shared, store, own_data, images,
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("large.png", bytes(26 * 2**20))
     with pytest.raises(core.InputError, match="limit of 25 MB"):
-        core.evaluate(store_upload([("a.zip", file.getvalue())]), MODEL, "none", "none")
+        host.open_set(host.keep_upload([("a.zip", file.getvalue())])).samples[0].read()
+    wide = to_png(torch.zeros(1, 1000, 1001))
+    with pytest.raises(core.InputError, match="limit of 1 megapixels"):
+        shared("megapixels = 1").open_set(host.keep_upload([("a.png", wide)])).samples[0].read()
 
 
 def test_an_uploaded_photo_leaves_nothing_on_disk(shared, empty_cache):
@@ -166,13 +173,12 @@ def test_visitors_see_only_their_own_runs(shared, own_data):
     assert first.selectbox("data").options == ["Gallery (20 images)", "Upload"]
     assert not visit("workshop").button
     assert not visit("papers").button
-    while jobs.are_busy:
-        time.sleep(0.05)
+    wait([job.future for job in scheduler.active(Priority.BACKGROUND)])
     assert not own_data.exists()
 
 
 def test_work_is_capped(shared, store, folder, monkeypatch):
-    shared("seconds = 1")
+    shared("seconds = 1\nrun_seconds = 1").configure(limited := Scheduler())
 
     def endless(progress):
         while True:
@@ -180,12 +186,10 @@ def test_work_is_capped(shared, store, folder, monkeypatch):
             threading.Event().wait(0.02)
 
     with pytest.raises(core.InputError, match="over the 1 s"):
-        Workers().result("me", "endless", endless, silent)
-    hosting.server.limits = hosting.Limits(run_seconds=1)
-    jobs.start("endless", "Endless", endless)
-    while jobs.active("endless"):
-        time.sleep(0.05)
-    assert "had its turn" in jobs.all.pop("endless").error
+        limited.result("me", "endless", endless, silent)
+    job = limited.start("endless job", "Endless", endless)
+    wait([job.future], 10)
+    assert "had its turn" in job.error
 
 
 def test_nothing_is_shown_before_a_sign_in_that_the_host_has_set_up(monkeypatch):

@@ -3,11 +3,12 @@ from string import Template
 
 import pytest
 
-from core.attacks.threats import Attacker
+from core.attacks.attacker import Attacker
 from core.cli import main
 from core.compute.progress import silent
 from core.data.pictures import gallery_pictures
 from core.defenses.base import Defense
+from core.pipeline.setup import Setup
 from core.teaching.glossary import glossary, with_definitions
 from core.teaching.lessons import lessons
 from core.teaching.placeholders import FACTS, facts
@@ -35,7 +36,11 @@ def at_once(key, compute):
 def test_every_lesson_fills_every_placeholder(model):
     found, problems = lessons()
     assert (len(found), problems) == (8, [])
-    known = facts(found["random-noise"].scenes(at_once, model, found["random-noise"].start))
+    known = facts(
+        found["random-noise"].scenes(
+            at_once, Setup(model=model, draws=1), found["random-noise"].start
+        )
+    )
     for lesson in found.values():
         assert 1 <= len(lesson.controls) <= 3
         for outcome in ("if right", "if wrong"):
@@ -101,8 +106,8 @@ def test_after_prepare_the_story_and_lessons_attack_and_defend_nothing(store, mo
     scenes = [
         s
         for method in METHODS
-        for s in Presentation.of(at_once, model, pictures[1], method).scenes()
+        for s in Presentation.of(at_once, Setup(model=model, draws=1), pictures[1], method).scenes()
     ]
     lesson = lessons()[0]["projection"]
-    scenes += lesson.scenes(at_once, model, {"atoms": "10"})
+    scenes += lesson.scenes(at_once, Setup(model=model, draws=1), {"atoms": "10"})
     assert {scene.view("defended_attacked").image.shape for scene in scenes} == {(3, 32, 32)}

@@ -1,17 +1,23 @@
 """Small images and models whose right answers are known."""
 
+import functools
+from copy import replace
+
 import torch
 from torch import nn
 
 import core
-from core.attacks import parse_attack
-from core.attacks.threats import Attacker
+from core.attacks.attacker import Attacker
 from core.compute.device import device
 from core.compute.progress import silent
 from core.data.builtin import gallery
 from core.data.framing import Framing
 from core.data.pixels import round_to_8_bits
+from core.evaluation.loop import Evaluation
+from core.pipeline.case import CaseSpec
 from core.pipeline.setup import Setup
+from core.studies.saved_runs import execute, open_run
+from core.studies.study import Study
 
 SHAPE = (3, 32, 32)
 GREY = 128 / 255
@@ -51,8 +57,26 @@ class Linear(nn.Module):
 
 def attack(spec, classifier, images, labels, threat="grey", defense="none", seed=0, **options):
     """The attack itself, without the cache."""
-    settings = parse_attack(spec, classifier.framing.shape)
-    attacker = Attacker(settings, threat, Setup(classifier, seed=seed), **options)
-    built = core.build_defense(defense, model=classifier)
-    result = attacker.run(images.to(device()), torch.as_tensor(labels).to(device()), built, silent)
-    return type(result)(*(value.cpu() for value in vars(result).values()))
+    setup = Setup(model=classifier, seed=seed, **options)
+    attacker = Attacker(setup, CaseSpec(spec, defense, threat).parse(setup.shape))
+    result = attacker.run(images.to(device()), torch.as_tensor(labels).to(device()))
+    return replace(result, images=result.images.cpu(), succeeded=result.succeeded.cpu())
+
+
+def opener(study):
+    return functools.partial(Evaluation, study.plan)
+
+
+def begin_run(store, name, study):
+    """`study` may be a sweep's plan."""
+    study = study if isinstance(study, Study) else Study("sweep", study)
+    return open_run(store, name, study, opener(study))
+
+
+def finish_run(store, run, progress=silent):
+    execute(store, run, opener(Study.of(run)), progress)
+    return store.get(run.id)
+
+
+def saved_run(store, name, study):
+    return finish_run(store, begin_run(store, name, study))

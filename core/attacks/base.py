@@ -1,8 +1,8 @@
-"""What every attack is made of: its settings, and the job it is given."""
+"""What every attack is made of: its settings, and the context it is given."""
 
 from collections.abc import Callable, Sequence
 from copy import replace
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import torch
@@ -30,18 +30,29 @@ class AttackContext:
     generators: Sequence[torch.Generator]
     setup: Setup
     progress: Progress
-    observe: Callable[[Tensor], None] = lambda log_probabilities: (
-        None
-    )  # Sees each iterate's answer.
+    history: list[tuple[Sequence[int], Tensor]] = field(default_factory=list)
 
     def __getitem__(self, rows: Tensor) -> AttackContext:
         return replace(
             self,
+            victim=self.victim[rows],
             images=self.images[rows],
             goal=self.goal[rows],
             ball=self.ball and self.ball[rows],
             generators=[self.generators[row] for row in rows.tolist()],
         )
+
+    def observe(self, log_probs: Tensor) -> None:
+        """Note what the victim made of an iterate."""
+        of_label = log_probs.detach().gather(1, self.goal.labels[:, None])[:, 0]
+        self.history.append((self.victim.positions[: len(self.images)], of_label))
+
+    def confidence_by_step(self) -> list[list[float]]:
+        steps: dict[int, list[float]] = {p: [] for p in self.victim.positions[: len(self.images)]}
+        for positions, of_label in self.history:
+            for position, probability in zip(positions, of_label.exp().tolist(), strict=True):
+                steps[position].append(probability)
+        return list(steps.values())
 
     @torch.no_grad()
     def fools(self, images: Tensor) -> Tensor:
@@ -115,7 +126,8 @@ class Budgeted(AttackSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         given = [key for key in BUDGET_KEYS if getattr(self, key) is not None]
-        given += ["minimal"] * getattr(self, "minimal", False)
+        if getattr(self, "minimal", False):
+            given.append("minimal")
         if len(given) > 1:
             raise InputError(f"{self.name}: give one budget, not {' and '.join(given)}.")
 

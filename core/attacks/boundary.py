@@ -70,21 +70,22 @@ class _ReusedForward:
     """
 
     def __init__(self, context: AttackContext, steps: int) -> None:
-        self._job, self._steps, self._step = context, steps, 0
+        self._context, self._steps, self._step = context, steps, 0
         self._seen = torch.full_like(context.images, -1)
         self._log_probs = context.images.new_zeros(
             len(context.images), len(context.victim.classifier.classes)
         )
 
     def __call__(self, images: Tensor) -> Tensor:
-        self._job.progress(self._step / (self._step + 3), "Attacking with DeepFool")
+        self._context.progress(self._step / (self._step + 3), "Attacking with DeepFool")
         moved = (images != self._seen).flatten(1).any(1)
         if moved.any():
             self._step += 1
             self._seen = images.detach().clone().requires_grad_()
-            fresh = self._job.victim(self._seen[moved])
+            context = self._context[moved.nonzero()[:, 0]]
+            fresh = context.victim(self._seen[moved])
             self._log_probs = self._log_probs.detach().index_put((moved,), fresh)
-            self._job.observe(fresh.detach())
+            context.observe(fresh)
         log_probs: Tensor = _Replay.apply(images, self._log_probs.detach(), self._gradient)
         return log_probs
 
@@ -163,7 +164,7 @@ class CarliniWagner(_Boundary):
             context.progress(calls / (self.steps * self.rounds), "Attacking with C&W")
             calls += 1
             log_probs = context.victim(images)
-            context.observe(log_probs.detach())
+            context.observe(log_probs)
             return log_probs
 
         attack = foolbox.attacks.L2CarliniWagnerAttack(

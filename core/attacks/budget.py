@@ -42,6 +42,14 @@ class Ball:
         """Scale perturbations up to the radius, or project them down to it."""
         return self.project(perturbations * (self.radii / self.sizes(perturbations)).clamp_min(1))
 
+    def steepest_step(self, gradients: Tensor, signed: bool) -> Tensor:
+        """A step of one radius along the gradients, or along their signs."""
+        direction = gradients.nan_to_num()
+        # Scaled up first, since the square of a confident model's gradient is lost in float32.
+        peaks = linf_norms(direction).clamp_min(1e-37)
+        direction = direction.sign() if signed else direction / peaks
+        return direction / self.sizes(direction) * self.radii
+
     def apply(self, images: Tensor, perturbations: Tensor) -> Tensor:
         """8-bit `images`, perturbed: valid 8-bit pixels that are still inside the ball."""
         wanted = (images + self.project(perturbations)).clamp(0, 1)

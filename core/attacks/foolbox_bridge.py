@@ -1,10 +1,12 @@
 """Foolbox, imported safely, and our victims in the form it takes."""
 
 import os
+import shutil
 from collections.abc import Callable
 
 # Foolbox imports GitPython, which otherwise fails where git is not installed.
-os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
+if not shutil.which("git"):
+    os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
 
 import eagerpy
 import foolbox

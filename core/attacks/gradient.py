@@ -12,7 +12,7 @@ from ..settings.parameters import parameter
 from .base import AttackContext, Budgeted, norm_parameter, steps_parameter, target_parameter
 from .budget import Ball
 from .minimal import smallest_multiple, smallest_success
-lazy from .projected_gradient import descend
+from .projected_gradient import best_perturbations
 
 
 def _step_size_parameter() -> Any:
@@ -21,9 +21,9 @@ def _step_size_parameter() -> Any:
     return parameter(None, "Step size", help, low=0.0001, high=2, stops=stops, advanced=True)
 
 
-def _descend(settings: BIM | PGD, context: AttackContext, ball: Ball, random_start: bool) -> Tensor:
+def _iterate(settings: BIM | PGD, context: AttackContext, ball: Ball, random_start: bool) -> Tensor:
 
-    return descend(
+    return best_perturbations(
         context,
         ball,
         title=settings.title,
@@ -60,7 +60,7 @@ class FGSM(_MinimalOnRequest):
         # The D3 paper's relative budget rescales the sign; an L2 budget follows the gradient.
         signed = self.l2 is None and self.norm != "l2"
         if context.ball:
-            return descend(
+            return best_perturbations(
                 context,
                 context.ball,
                 title=self.title,
@@ -90,12 +90,12 @@ class BIM(_MinimalOnRequest):
 
     def perturb(self, context: AttackContext) -> Tensor:
         if context.ball:
-            return _descend(self, context, context.ball, random_start=False)
+            return _iterate(self, context, context.ball, random_start=False)
         norm = self.norm or "linf"
 
         def attempt(rows: Tensor, levels: Tensor) -> Tensor:
             ball, some = Ball(norm, levels * LEVEL), context[rows]
-            return ball.apply(some.images, _descend(self, some, ball, random_start=False))
+            return ball.apply(some.images, _iterate(self, some, ball, random_start=False))
 
         if norm == "linf":
             return smallest_success(context, attempt, start=1, limit=255, whole=True)
@@ -116,4 +116,4 @@ class PGD(Budgeted):
 
     def perturb(self, context: AttackContext) -> Tensor:
         assert context.ball
-        return _descend(self, context, context.ball, random_start=True)
+        return _iterate(self, context, context.ball, random_start=True)

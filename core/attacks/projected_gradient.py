@@ -1,62 +1,40 @@
-"""Foolbox's gradient-descent loop, with a budget for each image, keeping the best iterate."""
+"""Projected gradient ascent (Madry et al. 2018), behind FGSM, BIM, PGD and adversarial training."""
 
-import contextlib
 from collections.abc import Callable
-from typing import Any
+from copy import replace
 
-import eagerpy
 import torch
 from torch import Tensor
 
-from ..data.pixels import linf_norms, straight_through
+from ..data.pixels import straight_through
 from .base import AttackContext
 from .budget import Ball
-from .foolbox_bridge import FoolboxModel, criterion, foolbox
 
 
-class _AllFooledError(Exception):
-    """Ends Foolbox's loop early."""
+def ascend(
+    gain: Callable[[Tensor], Tensor | None],
+    images: Tensor,
+    start: Tensor,
+    ball: Ball,
+    *,
+    steps: int,
+    step_size: float,
+    signed: bool = True,
+) -> Tensor:
+    """The iterate after `steps` steps of `step_size` radii. `gain` ends it early by giving None."""
+    iterates = start.clamp(0, 1)
+    for _ in range(steps):
+        with torch.enable_grad():
+            total = gain(iterates.requires_grad_())
+        if total is None:
+            break
+        (gradient,) = torch.autograd.grad(total, iterates)
+        moved = iterates.detach() + step_size * ball.steepest_step(gradient, signed)
+        iterates = (images + ball.project(moved - images)).clamp(0, 1)
+    return iterates.detach()
 
 
-class _Iterates:
-    """Stands in for the victim. It scores each iterate as it would be saved, and keeps the best."""
-
-    def __init__(self, context: AttackContext, ball: Ball, steps: int, title: str) -> None:
-        self.context, self.ball, self.steps, self.title = context, ball, steps, title
-        self.best = context.images.clone()
-        self._best_score = torch.full_like(context.goal.labels, -torch.inf, dtype=torch.float32)
-        self._active = torch.arange(len(context.images), device=context.images.device)
-        self._step = 0
-        # Once the real pipeline is fooled, nothing is left to gain. An attacker who cannot see the
-        # defense does better by pushing on.
-        self._stops_early = context.victim.defense is not None
-        self._streak = torch.zeros_like(context.goal.labels)
-
-    def gain(self, iterates: Tensor) -> Tensor:
-        self.context.progress(self._step / (self.steps + 1), f"Attacking with {self.title}")
-        rows, goal = self._active, self.context.goal[self._active]
-        clean = self.context.images[rows]
-        saved = self.ball[rows].apply(clean, iterates.detach()[rows] - clean)
-        draws = self.context.victim.log_probabilities(straight_through(saved, iterates[rows]))
-        self.context.observe(draws.detach().mean(0))
-        gain = goal.gain(draws)
-        if self._step or self._stops_early:
-            score = goal.ranking(draws.detach(), gain.detach())
-            better = score > self._best_score[rows]
-            self.best[rows[better]], self._best_score[rows[better]] = saved[better], score[better]
-        self._step += 1
-        if self._stops_early:
-            is_random = self.context.victim.is_random
-            beyond_doubt = goal.settled(draws.detach(), is_random)
-            self._streak[rows] = (self._streak[rows] + 1) * beyond_doubt
-            # A random defense has to fall on the fresh draws of two steps running.
-            self._active = rows[self._streak[rows] < 1 + is_random]
-            if not len(self._active):
-                raise _AllFooledError
-        return gain.sum()
-
-
-def descend(
+def best_perturbations(
     context: AttackContext,
     ball: Ball,
     *,
@@ -66,40 +44,63 @@ def descend(
     random_start: bool,
     signed: bool,
 ) -> Tensor:
-    """Perturbations from `steps` steps of `step_size` radii, along the gradient or its sign."""
-    iterates = _Iterates(context, ball, steps, title)
-    base: Any = foolbox.attacks.LinfPGD if signed else foolbox.attacks.L2PGD
+    """Each image's best iterate, less the image."""
+    images, start = context.images, context.images
+    if random_start and ball.norm == "linf":
+        start = images + (2 * context.random(torch.rand) - 1) * ball.radii
+    elif random_start:
+        noise = context.random(torch.randn)
+        start = images + noise * ball.radii / ball.sizes(noise)
+    scorer = _Scorer(replace(context, ball=ball), steps, title)
+    last = ascend(scorer.gain, images, start, ball, steps=steps, step_size=step_size, signed=signed)
+    scorer.gain(last)
+    return scorer.best - images
 
-    class Descent(base):  # type: ignore[misc]
-        def get_loss_fn(self, *_: object) -> Callable[[eagerpy.Tensor], eagerpy.Tensor]:
-            # Foolbox would descend on a targeted loss; ours is always a gain.
-            sign = 1 if context.goal.target is None else -1
-            return lambda images: eagerpy.astensor(sign * iterates.gain(images.raw))
 
-        def get_random_start(self, clean: eagerpy.Tensor, _: object) -> eagerpy.Tensor:
-            if ball.norm == "linf":
-                return clean + eagerpy.astensor((2 * context.random(torch.rand) - 1) * ball.radii)
-            noise = context.random(torch.randn)
-            return clean + eagerpy.astensor(noise * ball.radii / ball.sizes(noise))
+class _Scorer:
+    """Scores each iterate as it would be saved, keeps the best, and drops settled images."""
 
-        def normalize(self, gradients: eagerpy.Tensor, **_: object) -> eagerpy.Tensor:
-            # Foolbox floors an L2 norm at 1e-12, which would stall on a confident model.
-            direction = gradients.raw.nan_to_num()
-            peaks = linf_norms(direction).clamp_min(1e-37)
-            direction = direction.sign() if signed else direction / peaks
-            step: Tensor = direction / ball.sizes(direction) * ball.radii
-            return eagerpy.astensor(step)
+    def __init__(self, context: AttackContext, steps: int, title: str) -> None:
+        self.best = context.images.clone()
+        self._best_score = torch.full_like(context.goal.labels, -torch.inf, dtype=torch.float32)
+        self._rows = torch.arange(len(context.images), device=context.images.device)
+        self._context = context  # Of those rows.
+        self._streak = torch.zeros_like(self._rows)
+        self._step, self._steps, self._title = 0, steps, title
 
-        def project(
-            self, images: eagerpy.Tensor, clean: eagerpy.Tensor, _: object
-        ) -> eagerpy.Tensor:
-            return clean + eagerpy.astensor(ball.project((images - clean).raw))
+    def gain(self, iterates: Tensor) -> Tensor | None:
+        context, rows = self._context, self._rows
+        if not len(rows):
+            return None
+        assert context.ball
+        context.progress(self._step / (self._steps + 1), f"Attacking with {self._title}")
+        saved = context.ball.apply(context.images, iterates.detach()[rows] - context.images)
+        draws = context.victim.log_probabilities(straight_through(saved, iterates[rows]))
+        context.observe(draws.mean(0))
+        gain = context.goal.gain(draws)
+        # Once the real pipeline is fooled, nothing is left to gain. An attacker who cannot see the
+        # defense does better by pushing on.
+        stops_early = context.victim.defense is not None
+        if self._step or stops_early:
+            self._keep_better(saved, context.goal.ranking(draws.detach(), gain.detach()))
+        self._step += 1
+        if stops_early:
+            self._drop_settled(draws.detach())
+        return gain.sum() if len(self._rows) else None
 
-    attack = Descent(abs_stepsize=step_size, steps=steps, random_start=random_start)
-    with contextlib.suppress(_AllFooledError), torch.enable_grad():
-        iterates.gain(
-            attack.run(
-                FoolboxModel(context.victim), context.images, criterion(context.goal), epsilon=1
-            )
+    def _keep_better(self, saved: Tensor, scores: Tensor) -> None:
+        rows = self._rows
+        is_better = scores > self._best_score[rows]
+        self.best[rows] = saved.where(is_better.view(-1, 1, 1, 1), self.best[rows])
+        self._best_score[rows] = scores.where(is_better, self._best_score[rows])
+
+    def _drop_settled(self, draws: Tensor) -> None:
+        is_random = self._context.victim.is_random
+        streak = (self._streak + 1).where(self._context.goal.settled(draws, is_random), 0)
+        # A random defense has to fall on the fresh draws of two steps running.
+        left = (streak < (2 if is_random else 1)).nonzero()[:, 0]
+        self._rows, self._streak, self._context = (
+            self._rows[left],
+            streak[left],
+            self._context[left],
         )
-    return iterates.best - context.images

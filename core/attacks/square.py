@@ -46,7 +46,7 @@ class Square(Budgeted):
             progress(min(1, asked / self.queries), "Attacking with random squares")
             asked += 1
             log_probs = context.victim(ball.apply(context.images, images - context.images))
-            context.observe(log_probs.clone())
+            context.observe(log_probs)
             # The library cannot go on from an exact tie.
             return log_probs.scatter_add(
                 1, context.goal.labels[:, None], log_probs.new_full((1, 1), 1e-4)

@@ -9,9 +9,7 @@ from torch import Tensor
 
 from ..compute.device import device
 from ..data.pixels import is_photo_sized
-from ..hosting import limits as hosting
 from ..settings.parameters import parameter
-from ..storage.cache import cached
 from ..storage.digest import generator
 from .base import AttackContext, Budgeted
 from .budget import Ball
@@ -42,7 +40,9 @@ class UAP(Budgeted):
     def perturb(self, context: AttackContext) -> Tensor:
         assert context.ball
         key = (self.spec, context.victim.key, context.setup.training.key)
-        entry = cached("uap", key, functools.partial(self._learn, context), context.progress)
+        entry = context.setup.store.learned(
+            "uap", key, functools.partial(self._learn, context), context.progress
+        )
         return context.ball.fill(entry["pattern"].to(context.images).expand_as(context.images))
 
     def _learn(self, context: AttackContext) -> dict[str, Tensor]:
@@ -52,7 +52,6 @@ class UAP(Budgeted):
         a class of its own, repeated as a tile, carries over.
         """
         assert self.budget
-        hosting.check_learning()
         victim = context.victim.afresh()
         images = context.setup.training.views().to(device())
         labels = victim.classifier.probabilities(images).argmax(1)

@@ -1,7 +1,9 @@
 """What an attacker can query, and what counts as having won."""
 
-import itertools
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from copy import replace
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -59,25 +61,32 @@ class Goal:
         return against.mean(0) if self.target is None else -against.mean(0)
 
 
+@dataclass(frozen=True)
 class Victim:
     """A classifier, alone or behind the real defense, as a function to log-probabilities.
 
-    A random defense is run on `draws` fresh draws for each query, and the gradient of their mean is
-    the mean of their gradients (EOT). Scoring never uses the attacker's draws.
+    A random defense is run on `eot` fresh draws for each query, and the gradient of their mean is
+    the mean of their gradients. Scoring never uses the attacker's draws. Queries are counted for
+    each image, so that its draws do not depend on the others in its batch.
     """
 
-    def __init__(
-        self,
-        classifier: Classifier,
-        defense: Defense | None = None,
-        *,
-        draws: int = 1,
-        true_gradient: bool = False,
-    ) -> None:
-        self.classifier, self.defense, self.true_gradient = classifier, defense, true_gradient
-        self.is_random = defense is not None and defense.is_random
-        self.draws = draws if self.is_random else 1
-        self._calls = itertools.count()
+    classifier: Classifier
+    defense: Defense | None = None
+    eot: int = 1
+    true_gradient: bool = False
+    positions: Sequence[int] = range(2**31)  # Where the images that it is shown stand in the batch.
+    queries: Counter[int] = field(default_factory=Counter)
+
+    def __getitem__(self, rows: Tensor) -> Victim:
+        return replace(self, positions=[self.positions[row] for row in rows.tolist()])
+
+    @property
+    def is_random(self) -> bool:
+        return self.defense is not None and self.defense.is_random
+
+    @property
+    def draws(self) -> int:
+        return self.eot if self.is_random else 1
 
     @property
     def key(self) -> str:
@@ -85,10 +94,8 @@ class Victim:
         return digest(self.classifier.key, defense)
 
     def afresh(self) -> Victim:
-        """The same victim with its draws started again."""
-        return Victim(
-            self.classifier, self.defense, draws=self.draws, true_gradient=self.true_gradient
-        )
+        """The same victim, for other images."""
+        return Victim(self.classifier, self.defense, self.eot, self.true_gradient)
 
     def __call__(self, images: Tensor) -> Tensor:
         return self.log_probabilities(images).mean(0)
@@ -97,10 +104,11 @@ class Victim:
         """[draws, N, classes]."""
         if self.defense is None:
             return self.classifier.logits(images).log_softmax(1)[None]
-        call = next(self._calls)
+        asked = [self.queries[position] for position in self.positions[: len(images)]]
+        self.queries.update(self.positions[: len(images)])
         draws = [
             self.defense.reconstruct(
-                images, ("attacker", call, draw), true_gradient=self.true_gradient
+                images, [("attacker", n, draw) for n in asked], true_gradient=self.true_gradient
             )
             for draw in range(self.draws)
         ]

@@ -4,8 +4,9 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from ..errors import InputError, unexpected
-from ..hosting.limits import add_to_start_up_list
+from ..compute.cpu import keep_freed_memory
+from ..errors import InputError, describe
+from ..settings.user_code import add_to_start_up_list
 from .arguments import build_parser, dashboard_parser
 lazy from .command_line import program_name
 
@@ -26,14 +27,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options = build_parser().parse_args(arguments)
     add_to_start_up_list("DEFENSELAB_PLUGINS", vars(options).pop("plugin", None))
     try:
+        keep_freed_memory()
         status: int = importlib.import_module(f".{options.command}", __name__).run(options)
-    except InputError as error:
-        print(f"defenselab: {error}", file=sys.stderr)
-        return 2
     except KeyboardInterrupt:
         print("defenselab: stopped. The same command goes on from here.", file=sys.stderr)
         return 130
     except Exception as error:
-        print(f"defenselab: {unexpected(error)}", file=sys.stderr)
-        return 3
+        print(f"defenselab: {describe(error)}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 3
     return status

@@ -1,12 +1,14 @@
 """The command line's grammar."""
 
 import argparse
-from fractions import Fraction
+from collections.abc import Sequence
 from typing import Any
 
 from .. import __version__
+from ..evaluation.plan import Plan
 
 _SPECS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "SPEC"}
+_ONLY_EVALUATE = ("quick", "held_out")
 _THREAT = "black, grey (default), white_once or white"
 
 
@@ -54,18 +56,14 @@ def build_parser() -> argparse.ArgumentParser:
     defend.add_argument(
         "--keep-size", action="store_true", help="do not resize and crop to the model's input"
     )
-    _add_sources(defend)
+    _add_options(defend, "model", "train_data", "seed")
+    _add_plugin(defend)
 
     evaluate = commands.add_parser("evaluate", help="measure attacks against defenses on a set")
     evaluate.add_argument("--attack", **_SPECS, help="default: none pgd")
     evaluate.add_argument("--defense", **_SPECS, help="default: none d3")
     evaluate.add_argument("--threat", nargs="+", action="extend", metavar="T", help=_THREAT)
-    evaluate.add_argument(
-        "--quick", action="store_true", help="only the proxy metrics, no accuracy"
-    )
-    evaluate.add_argument(
-        "--held-out", action="store_true", help="only the images that a search reports on"
-    )
+    _add_options(evaluate, *_ONLY_EVALUATE)
     _add_run(evaluate)
     _add_cluster(evaluate)
 
@@ -95,7 +93,7 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="PERCENT",
         help="exit with 1 if the worst-case accuracy is lower, or a check fails",
     )
-    _add_run(audit)
+    _add_run(audit, own_default=("draws", "eot"))
     _add_cluster(audit)
 
     train = commands.add_parser("train", help="train a classifier for MNIST or CIFAR-10")
@@ -105,10 +103,10 @@ def build_parser() -> argparse.ArgumentParser:
 
     finetune = commands.add_parser("finetune", help="adapt a classifier to a defense")
     finetune.add_argument("--data", required=True, metavar="PATH", help="with or without labels")
-    finetune.add_argument("--model", metavar="NAME", help="default: resnet50.a1_in1k")
     finetune.add_argument("--defense", metavar="SPEC", help="default: d3")
     finetune.add_argument("--limit", type=int, metavar="N", help="use a seeded sample of N images")
     finetune.add_argument("--ignore-labels", action="store_true")
+    _add_options(finetune, "model")
     _add_training(finetune)
     _add_plugin(finetune)
 
@@ -127,7 +125,7 @@ def build_parser() -> argparse.ArgumentParser:
     prepare.add_argument(
         "parts", nargs="*", metavar="PART", help="demo, lessons, sliders (default: all)"
     )
-    prepare.add_argument("--model", metavar="NAME", help="default: resnet50.a1_in1k")
+    _add_options(prepare, "model")
     prepare.add_argument("--lessons", metavar="FOLDER", help="your own lessons too")
     prepare.add_argument("--defense", nargs="+", metavar="SPEC", help="learn or train these too")
     _add_plugin(prepare)
@@ -155,22 +153,25 @@ def _points(text: str) -> float:
     return value
 
 
-def fraction(text: str) -> float:
-    try:
-        return float(Fraction(text))
-    except ZeroDivisionError:
-        raise ValueError(text) from None
+def _add_options(
+    command: argparse.ArgumentParser, *keys: str, own_default: Sequence[str] = ()
+) -> None:
+    """Flags for these of a plan's options, which checks their values."""
+    for key in keys:
+        declared, flag = Plan.parameters()[key], f"--{key.replace('_', '-')}"
+        if declared.kind is bool:
+            command.add_argument(flag, action="store_true", help=declared.help)
+            continue
+        help = declared.help
+        if declared.default is not None and key not in own_default and declared.kind is not float:
+            help += f" Default: {declared.default}."
+        command.add_argument(flag, type=declared.parse, metavar=declared.metavar or "N", help=help)
 
 
-def _add_run(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--data",
-        default="gallery",
-        metavar="PATH",
-        help="a folder or zip, or gallery (default), imagenette, mnist or cifar10",
-    )
-    command.add_argument("--limit", type=int, metavar="N", help="test a seeded sample of N images")
-    command.add_argument("--classes", type=int, metavar="N", help="only N of the set's classes")
+def _add_run(command: argparse.ArgumentParser, own_default: Sequence[str] = ()) -> None:
+    shared = [key for key in Plan.parameters() if key not in _ONLY_EVALUATE]
+    _add_options(command, *sorted(shared, key=lambda key: key != "data"), own_default=own_default)
+    _add_plugin(command)
     command.add_argument("--out", metavar="CSV", help="write a row for each image and case")
     command.add_argument(
         "--save", metavar="NAME", help="keep it as a run that the dashboard can open"
@@ -178,24 +179,9 @@ def _add_run(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--timing", action="store_true", help="add the defense's seconds per image"
     )
-    _add_sources(command)
-    command.add_argument("--surrogate", metavar="NAME", help="the network that a black box attacks")
-    command.add_argument("--draws", type=int, metavar="N", help="draws that score a random defense")
-    command.add_argument(
-        "--eot", type=int, metavar="N", help="draws that a white box averages a step"
-    )
-    command.add_argument(
-        "--tolerance", type=fraction, metavar="X", help="for matching (default: 8/255)"
-    )
-    command.add_argument(
-        "--ignore-labels", action="store_true", help="score agreement with the clean prediction"
-    )
 
 
-def _add_sources(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--model", metavar="NAME", help="default: resnet50.a1_in1k")
-    command.add_argument(
-        "--train-data", metavar="PATH", help="images to learn from (default: built-in photos)"
-    )
-    _add_plugin(command)
-    command.add_argument("--seed", type=int, default=0, metavar="N")
+def given(options: argparse.Namespace, but: Sequence[str] = ()) -> dict[str, Any]:
+    """The options that the user gave, as keywords for a function that has its own defaults."""
+    chosen = vars(options).items()
+    return {k: value for k, value in chosen if value is not None and k not in ("command", *but)}

@@ -2,21 +2,23 @@
 
 import argparse
 
+from ..evaluation.rows import Row, as_frame
 from ..evaluation.summary import share_text
-from ..models.loading import DEFAULT_MODEL
+from ..settings.options import DEFAULT_MODEL
 from ..studies.audit import plan_audit, report
 from ..studies.checks import FAILED, ROLE_TITLES
-from .runs import carry_out, plan_options
+from .runs import plan_options, run_study
 from .terminal import progress_bar
 
 
 def run(options: argparse.Namespace) -> int:
     values = {"model": DEFAULT_MODEL} | plan_options(options)
     with progress_bar() as progress:
-        plan, settings = plan_audit(
+        study = plan_audit(
             options.defense, options.attack, options.size, progress=progress, **values
         )
-    audit = report(carry_out(options, "audit", plan, settings)[1], settings["roles"])
+    run_study(options, study, rows := list[Row]())
+    audit = report(as_frame(rows), study.options["roles"])
     assert audit
     count, score = len(audit.per_image), audit.rows["score"][0]
     print(

@@ -24,7 +24,7 @@ def run(options: argparse.Namespace) -> int:
             options.defense,
             model=options.model,
             train_data=options.train_data,
-            seed=options.seed,
+            seed=options.seed or 0,
             progress=progress,
         )
     save_image(defend(image), options.output)

@@ -4,7 +4,8 @@ import argparse
 
 from ..evaluation.formatting import readable, white_box_gap
 from ..evaluation.plan import Plan
-from .runs import carry_out, plan_options
+from ..studies.study import Study
+from .runs import plan_options, run_study
 
 
 def run(options: argparse.Namespace) -> int:
@@ -12,11 +13,9 @@ def run(options: argparse.Namespace) -> int:
         attacks=options.attack or ("none", "pgd"),
         defenses=options.defense or ("none", "d3"),
         threats=options.threat or ("grey",),
-        quick=options.quick,
-        held_out=options.held_out,
         **plan_options(options),
     )
-    table = carry_out(options, "sweep", plan, {})[0].table()
+    table = run_study(options, Study("sweep", plan))[0]
     print(readable(table).to_string(index=False))
     print(f"Model: {table['model'][0]}. In brackets: 95% intervals.")
     if white_box_gap(table):

@@ -3,8 +3,9 @@
 import argparse
 import os
 
-from ..models.loading import DEFAULT_MODEL
-from ..storage.folders import cache_folder, check_writable
+from ..settings.options import DEFAULT_MODEL
+from ..storage.files import check_writable
+from ..storage.folders import cache_folder
 from ..teaching.prepare import prepare
 from .terminal import progress_bar
 

@@ -8,7 +8,7 @@ lazy import pandas as pd
 from ..papers.measured import add_to_record, figure_text, measured_text, read_record
 from ..papers.published import find_table, tables
 from ..papers.reproduce import reproduce
-from .runs import given
+from .arguments import given
 from .terminal import progress_bar
 
 
@@ -32,7 +32,8 @@ def run(options: argparse.Namespace) -> int:
             {
                 "row": cell.row,
                 "column": cell.column,
-                "published": figure_text(cell.published, cell.measure) + "?" * cell.uncertain,
+                "published": figure_text(cell.published, cell.measure)
+                + ("?" if cell.uncertain else ""),
                 "measured (95% interval)": "{} ({})".format(*measured_text(cell, found)),
                 "images": found.images,
                 "model": found.model,

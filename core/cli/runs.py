@@ -1,4 +1,4 @@
-"""What `evaluate`, `search` and `audit` share: options, the saved run, and the CSV."""
+"""What `evaluate`, `search` and `audit` share: running a study, saving it, and its CSV."""
 
 import argparse
 import contextlib
@@ -12,85 +12,83 @@ lazy import pandas as pd
 from ..errors import InputError
 from ..evaluation.loop import Evaluation
 from ..evaluation.plan import Plan
-from ..evaluation.rows import as_csv, as_frame
+from ..evaluation.rows import Row, as_csv, as_frame
 from ..evaluation.summary import Summary, label_warning
-from ..pipeline.measurement import Row
-from ..storage.runs import Json, RunStore
-from ..studies.saved_runs import execute, open_run, study
+from ..storage.files import atomic_write
+from ..storage.runs import RunStore
+from ..studies.study import Study
+from .arguments import given
 from .terminal import progress_bar
+lazy from ..studies.saved_runs import execute, open_run
 
-_SHARED = [
-    "data",
-    "model",
-    "limit",
-    "seed",
-    "train_data",
-    "surrogate",
-    "draws",
-    "eot",
-    "tolerance",
-    "ignore_labels",
-    "classes",
-]
-
-
-def given(options: argparse.Namespace, but: Sequence[str] = ()) -> dict[str, Any]:
-    """The options that the user gave, as keywords for a function that has its own defaults."""
-    chosen = vars(options).items()
-    return {k: value for k, value in chosen if value is not None and k not in ("command", *but)}
+_HEADER = b"image,label,attack,"
 
 
 def plan_options(options: argparse.Namespace) -> dict[str, Any]:
-    return {key: value for key, value in given(options).items() if key in _SHARED}
+    return {key: value for key, value in given(options).items() if key in Plan.parameters()}
 
 
-def carry_out(
-    options: argparse.Namespace, kind: str, plan: Plan, settings: Json
-) -> tuple[Summary, Any]:
-    """Do the run, streaming its rows to `--out`. Returns their summary, and the study's result."""
+def run_study(
+    options: argparse.Namespace, study: Study, kept: list[Row] | None = None
+) -> tuple[pd.DataFrame, Any]:
+    """Streams the rows to `--out`, and into `kept`. Returns their summary, and the result."""
     summary, waiting, cluster = Summary(), list[Row](), getattr(options, "cluster", None)
-    with (
-        _csv_writer(options.out, options.timing) as write,
-        progress_bar() as progress,
-    ):
+    with _csv_writer(options.out, options.timing, study.plan) as write, progress_bar() as progress:
 
         def take(rows: Sequence[Row], flush: bool = False) -> None:
             waiting.extend(rows)
+            if kept is not None:
+                kept.extend(rows)
             if flush or len(waiting) >= 500:
-                frame = as_frame(waiting)
-                summary.add(frame)
+                summary.add(frame := as_frame(waiting))
                 write(frame)
                 waiting.clear()
 
+        evaluation = Evaluation(study.plan, progress, cluster=cluster, listener=take)
         if options.save:
             store = RunStore()
-            run = open_run(store, options.save, kind, plan, settings)
-            evaluation, result = execute(store, run, progress, take, cluster)
+            run = open_run(
+                store,
+                options.save,
+                study,
+                lambda _: evaluation,
+                progress,
+                refuse_changes=True,
+                timed=options.timing,
+            )
+            result = execute(store, run, lambda _: evaluation, progress)
         else:
-            evaluation = Evaluation(plan, progress, take, cluster)
-            result = study(evaluation, kind, settings, progress)
+            result = study.run(evaluation, progress)
         take([], flush=True)
-    for message in filter(None, [*evaluation.stream.messages(), label_warning(summary.table())]):
+    table = summary.table()
+    for message in filter(None, [*evaluation.stream.messages(), label_warning(table)]):
         print(message, file=sys.stderr)
-    return summary, result
+    return table, result
 
 
 @contextlib.contextmanager
-def _csv_writer(out: str | None, timing: bool) -> Iterator[Callable[[pd.DataFrame], object]]:
-    """An earlier file of that name is replaced only by a finished one."""
+def _csv_writer(
+    out: str | None, timing: bool, plan: Plan
+) -> Iterator[Callable[[pd.DataFrame], object]]:
     if out is None:
         yield lambda frame: None
         return
-    path = Path(out).expanduser()
-    if path.is_dir() or path.name.lower() == "labels.csv":
-        raise InputError(f"{out}: is a folder or a set's labels. Give the rows another name.")
-    unfinished = path.with_name(f"{path.name}.part")
-    try:
-        with unfinished.open("w", newline="") as file:
-            yield lambda frame: file.write(as_csv(frame, header=not file.tell(), timing=timing))
-        unfinished.replace(path)
-    except OSError as error:
-        raise InputError(f"{out}: cannot be written ({error.strerror}).") from error
-    finally:
-        with contextlib.suppress(OSError):
-            unfinished.unlink()
+    with atomic_write(out) as unfinished, unfinished.open("w", newline="") as file:
+        if not _may_replace(Path(out).expanduser(), plan):
+            raise InputError(
+                f"{out}: is an input, or is not a file of rows. Give the rows another name."
+            )
+        yield lambda frame: file.write(as_csv(frame, header=not file.tell(), timing=timing))
+
+
+def _may_replace(path: Path, plan: Plan) -> bool:
+    """A slip of the hand must not cost a set, its labels or a model."""
+    if path.name.lower() == "labels.csv" or (path.exists() and not path.is_file()):
+        return False
+    if not path.exists():
+        return True
+    sets = [Path(str(each)).expanduser() for each in (plan.data, plan.train_data) if each]
+    if any(each.exists() and each.samefile(path) for each in sets):
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".csv" or file.read(len(_HEADER)) in (b"", _HEADER)

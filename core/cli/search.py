@@ -2,16 +2,15 @@
 
 import argparse
 
-from ..hosting import limits as hosting
-from ..studies.command import command
-from ..studies.saved_runs import plan_as_json
+from ..defenses import plugin_references
 from ..studies.search import plan_search
 from ..studies.search_findings import search_findings, white_box_plan
-from .runs import carry_out, plan_options
+from .command_line import study_command
+from .runs import plan_options, run_study
 
 
 def run(options: argparse.Namespace) -> int:
-    plan, settings = plan_search(
+    study = plan_search(
         options.attack,
         options.defense,
         options.threat,
@@ -19,10 +18,12 @@ def run(options: argparse.Namespace) -> int:
         options.minutes * 60,
         **plan_options(options),
     )
-    result = carry_out(options, "search", plan, settings)[1]
-    print(*search_findings(result, settings["give_up"]), sep="\n")
-    if plan.threats != ("white",) and result["winner"] != "none":
-        plugins = [f"--plugin={each}" for each in hosting.named_at_start("DEFENSELAB_PLUGINS")]
-        white = plan_as_json(white_box_plan(plan, result))
-        print(f"Not yet measured: the white box. Run {command('sweep', white, {}, *plugins)}")
+    result = run_study(options, study)[1]
+    print(*search_findings(result, study.options["give_up"]), sep="\n")
+    if study.plan.threats != ("white",) and result["winner"] != "none":
+        white = white_box_plan(study.plan, result)
+        command = study_command(
+            "sweep", white.as_json(), {}, plugin=plugin_references(white.defenses)
+        )
+        print(f"Not yet measured: the white box. Run {command}")
     return 0

@@ -3,7 +3,7 @@
 import argparse
 
 from ..training.tasks import train
-from .runs import given
+from .arguments import given
 from .terminal import progress_bar
 
 

@@ -7,7 +7,7 @@ import torch
 lazy import psutil
 
 from ..errors import InputError, RefusedError
-from .cpu import keep_freed_memory
+from .cpu import warm_up_allocator
 
 _largest_batches: dict[tuple[int, ...], int] = {}
 
@@ -25,12 +25,9 @@ def device() -> torch.device:
             f"DEFENSELAB_DEVICE={name} is not available here. Use cpu, cuda, cuda:N or mps."
         ) from error
     if chosen.type == "cuda":
-        # TF32 convolutions would make a borderline prediction depend on its batch.
-        torch.backends.cudnn.allow_tf32 = False
-        torch.backends.cudnn.deterministic = True
         # Torch loads its solvers on first use, which fails if two threads get there at once.
         torch.linalg.cholesky(torch.ones(1, 1, device=chosen))
-    keep_freed_memory()
+    warm_up_allocator()
     return chosen
 
 
@@ -50,7 +47,19 @@ def device_name() -> str:
     if device().type == "cuda":
         return torch.cuda.get_device_name(device())
     threads = torch.get_num_threads()
-    return "Apple GPU" if device().type == "mps" else f"CPU, {threads} thread{'s' * (threads > 1)}"
+    if device().type == "mps":
+        return "Apple GPU"
+    return "CPU, 1 thread" if threads == 1 else f"CPU, {threads} threads"
+
+
+def hardware() -> tuple[str, str]:
+    """What a time depends on."""
+    return device_name(), torch.cpu.get_capabilities().get("cpu_name", "")
+
+
+def synchronize() -> None:
+    if device().type != "cpu":
+        torch.accelerator.synchronize(device())
 
 
 def batch_size(shape: tuple[int, ...]) -> int:

@@ -11,8 +11,7 @@ from ..storage.digest import generator
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 _WORTH_COMPILING = 2**21  # Multiplications.
 
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", UserWarning)
-warnings.filterwarnings("ignore", "Sparse invariant checks are implicitly", UserWarning)
+warnings.filterwarnings("ignore", "Sparse (CSR tensor|invariant)", UserWarning, module=__name__)
 
 
 def inner_products(left: Tensor, right: Tensor) -> Tensor:

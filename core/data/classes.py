@@ -60,7 +60,7 @@ class Classes:
             raise InputError(f"the label '{label}' is ambiguous: write {options}.")
         if not matches:
             by_index = all(self._by_number.get(index) == {index} for index in range(len(self)))
-            others = f"an index from 0 to {len(self) - 1}, a WordNet id, or " * by_index
+            others = f"an index from 0 to {len(self) - 1}, a WordNet id, or " if by_index else ""
             raise InputError(
                 f"the label '{label}' is not a class of this model. "
                 f"Use {others}a name such as '{self.name(0)}'."

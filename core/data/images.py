@@ -1,13 +1,15 @@
 """Image files in, the picture that a viewer shows out; and back to files."""
 
+import contextlib
 import io
 import os
 import struct
 import threading
 import warnings
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pillow_heif
@@ -16,8 +18,8 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from ..errors import InputError
-from ..hosting import limits as hosting
 from ..storage.digest import digest
+from ..storage.files import atomic_write
 from ..storage.lru import LRUCache
 from .pixels import from_bytes, to_bytes
 
@@ -25,34 +27,23 @@ MAX_FILE_BYTES = 200 * 2**20
 MAX_PIXELS = 120_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
 SUFFIXES = frozenset(
-    [
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".png",
-        ".webp",
-        ".avif",
-        ".heic",
-        ".heif",
-        ".hif",
-        ".tif",
-        ".tiff",
-        ".bmp",
-        ".gif",
-    ]
+    f".{each}"
+    for each in "jpg jpeg jpe jfif png webp avif heic heif hif tif tiff bmp gif".split()  # noqa: SIM905
 )
+_OUTPUT_FORMATS = {
+    **{".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".bmp": "BMP", ".webp": "WEBP"},
+    **{".jpg": "JPEG", ".jpeg": "JPEG"},
+}
 _FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF"
 _DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 
 type ImageSource = str | os.PathLike[str] | bytes | BinaryIO
 
 _pngs = LRUCache[bytes](40 * 2**20, size_of=len)
+_opening = threading.Lock()  # Warning filters belong to all threads.
 _decoding = threading.Semaphore(2)  # Bounds the memory that many visitors' uploads take at once.
 
 pillow_heif.register_heif_opener()
-# Pillow warns from 89 megapixels, which phones pass; `decode` enforces our own limit.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def read_file(source: ImageSource) -> tuple[str, bytes]:
@@ -68,44 +59,54 @@ def read_file(source: ImageSource) -> tuple[str, bytes]:
         raise InputError(f"{source}: cannot be opened ({error.strerror}).") from error
 
 
-def check_file_size(name: str, size: int) -> None:
-    limits = hosting.limits()
-    most = limits.upload_mb * 2**20 if limits else MAX_FILE_BYTES
+def check_file_size(name: str, size: int, most: int = MAX_FILE_BYTES) -> None:
     if size > most:
         raise InputError(f"{name}: the file is over the limit of {most >> 20} MB.")
 
 
-def decode(name: str, content: bytes, at_least: int | None = None) -> Image.Image:
-    """An upright, opaque, 8-bit sRGB picture. A big JPEG may come smaller, down to `at_least`."""
+@contextlib.contextmanager
+def opened(
+    name: str, content: bytes, at_least: int | None = None, most_pixels: int = MAX_PIXELS
+) -> Iterator[Image.Image]:
+    """The picture before it is decoded. A big JPEG may come smaller, down to `at_least`."""
     if not content:
         raise InputError(f"{name}: the file is empty.")
     check_file_size(name, len(content))
-    limits = hosting.limits()
-    most = limits.megapixels * 10**6 if limits else MAX_PIXELS
-    too_large = f"{name}: the image is over the limit of {most // 10**6} megapixels."
     try:
-        image = Image.open(io.BytesIO(content), formats=FORMATS)
+        # Pillow warns from 89 megapixels, which phones pass.
+        with (
+            _opening,
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+        ):
+            image = Image.open(io.BytesIO(content), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         if at_least:
             image.draft(None, (at_least, at_least))
-        if image.width * image.height > most:
+        if image.width * image.height > most_pixels:
             raise Image.DecompressionBombError
-        with _decoding:
-            image.load()
-            # Pillow would write the tags back, and fails on some that phones save.
-            image.getexif()
-            image.info.pop("exif", None)
-            ImageOps.exif_transpose(image, in_place=True)
-            return _as_viewed(image)
+        yield image
     except Image.DecompressionBombError as error:
-        raise InputError(too_large) from error
+        raise InputError(
+            f"{name}: the image is over the limit of {most_pixels // 10**6} megapixels."
+        ) from error
     except UnidentifiedImageError as error:
         raise InputError(
             f"{name}: this is not a {_FORMAT_NAMES} image, or its header is cut off or damaged."
         ) from error
     except _DECODER_ERRORS as error:
         raise InputError(f"{name}: the image is cut off or damaged ({error}).") from error
+
+
+def decode(name: str, content: bytes, at_least: int | None = None) -> Image.Image:
+    """An upright, opaque, 8-bit sRGB picture."""
+    with opened(name, content, at_least) as image, _decoding:
+        image.load()
+        # Pillow would write the tags back, and fails on some that phones save.
+        image.getexif()
+        image.info.pop("exif", None)
+        ImageOps.exif_transpose(image, in_place=True)
+        return _as_viewed(image)
 
 
 def _as_viewed(image: Image.Image) -> Image.Image:
@@ -166,7 +167,7 @@ def to_png(image: Tensor) -> bytes:
 
 
 def check_output_path(path: str | os.PathLike[str]) -> None:
-    if Path(path).suffix.lower() not in (".png", ".tif", ".tiff", ".bmp", ".webp", ".jpg", ".jpeg"):
+    if Path(path).suffix.lower() not in _OUTPUT_FORMATS:
         raise InputError(
             f"{path}: name the output .png, .tiff, .bmp or .webp to keep every pixel, or .jpg."
         )
@@ -175,11 +176,7 @@ def check_output_path(path: str | os.PathLike[str]) -> None:
 def save_image(image: Tensor, path: str | os.PathLike[str]) -> None:
     """Write [C, H, W] pixels. Every format but JPEG keeps them exactly."""
     check_output_path(path)
-    is_jpeg = Path(path).suffix.lower() in (".jpg", ".jpeg")
-    try:
-        if is_jpeg:
-            to_picture(image).save(path, quality=100, subsampling=0)
-        else:
-            to_picture(image).save(path, lossless=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror or error}).") from error
+    kind = _OUTPUT_FORMATS[Path(path).suffix.lower()]
+    options: dict[str, Any] = {"quality": 100, "subsampling": 0} if kind == "JPEG" else {}
+    with atomic_write(path) as unfinished:
+        to_picture(image).save(unfinished, kind, lossless=True, **options)

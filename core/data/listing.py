@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
-from .images import check_file_size, read_file
+from .images import MAX_FILE_BYTES, check_file_size, read_file
 
 MAX_FILES = 2_000_000
 
@@ -32,8 +32,8 @@ def list_files(path: Path) -> Listing:
     return _tidy(_list_folder(path) if path.is_dir() else _list_zip(path, path))
 
 
-def list_zip_in_memory(content: bytes) -> Listing:
-    return _tidy(_list_zip(Path("The upload"), io.BytesIO(content)))
+def list_zip_in_memory(content: bytes, most_bytes: int) -> Listing:
+    return _tidy(_list_zip(Path("The upload"), io.BytesIO(content), most_bytes))
 
 
 def _tidy(files: Listing) -> Listing:
@@ -65,7 +65,7 @@ def _list_folder(root: Path) -> Listing:
     return files
 
 
-def _list_zip(path: Path, file: Path | io.BytesIO) -> Listing:
+def _list_zip(path: Path, file: Path | io.BytesIO, most_bytes: int = MAX_FILE_BYTES) -> Listing:
     try:
         try:
             # macOS writes UTF-8 names without saying so.
@@ -77,7 +77,7 @@ def _list_zip(path: Path, file: Path | io.BytesIO) -> Listing:
     _check_count(path, len(archive.infolist()))
 
     def read(member: zipfile.ZipInfo) -> bytes:
-        check_file_size(member.filename, member.file_size)
+        check_file_size(member.filename, member.file_size, most_bytes)
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             # Python unpacks the other kinds whole, however little is asked for.
             raise InputError(

@@ -5,13 +5,10 @@ from pathlib import Path
 
 from ..compute.progress import Progress, silent
 from ..errors import InputError
-from ..hosting import limits as hosting
+from ..settings.options import Data
 from .builtin import gallery
 from .downloads import download_set, is_download
 from .sets import ImageSet, read_set
-from .uploads import private_upload
-
-type Data = str | os.PathLike[str] | ImageSet
 
 
 def open_set(data: Data, progress: Progress = silent) -> ImageSet:
@@ -20,13 +17,6 @@ def open_set(data: Data, progress: Progress = silent) -> ImageSet:
         return data
     if not isinstance(data, str | os.PathLike) or not str(data).strip():
         raise InputError("Give the images as a folder, a zip file, or a name such as 'gallery'.")
-    if upload := private_upload(str(data)):
-        return upload
-    if limits := hosting.limits():
-        if data == "gallery":
-            return gallery()
-        if data not in limits.sets.values():
-            hosting.refuse_if_shared("name a folder or download a set")
     path = Path(data).expanduser()
     if isinstance(data, str) and not path.exists():
         if data == "gallery":

@@ -26,8 +26,6 @@ class Picture:
     label: int | None = None
     task: str = ""  # The task, or the model, whose classes `label` counts.
     gallery_file: str = ""  # Empty for the user's own.
-    train_data: str | None = None  # What defenses learned from, in the run it came from,
-    restricted_to: tuple[int, ...] = ()  # and the classes that the model was restricted to.
 
 
 def data_url(content: bytes, kind: str) -> str:

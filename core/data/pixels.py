@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor
+lazy import torch
+lazy from torch import Tensor
 
 from ..errors import InputError
-from ..storage.digest import generator
+lazy from ..storage.digest import generator
 
 type Shape = tuple[int, int, int]
 """Channels, height, width."""
@@ -49,9 +49,10 @@ def linf_norms(images: Tensor) -> Tensor:
     return images.abs().amax((1, 2, 3), keepdim=True)
 
 
-def image_generators(images: Tensor, *seed: object) -> list[torch.Generator]:
-    """One generator an image, fixed by `seed` and that image alone."""
-    return [generator(*seed, image) for image in to_bytes(images)]
+def image_generators(images: Tensor, seed: int, draw: object) -> list[torch.Generator]:
+    """One generator an image, fixed by that image alone. `draw` may be a list, with one each."""
+    draws = draw if isinstance(draw, list) else [draw] * len(images)
+    return [generator(seed, *pair) for pair in zip(draws, to_bytes(images).cpu(), strict=True)]
 
 
 def check_batch(images: object) -> None:

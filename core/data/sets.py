@@ -35,7 +35,6 @@ class ImageSet:
     task: str = ""
     unlisted: Sequence[str] = ()  # Images that a labels.csv does not mention.
     only_folder: str = ""  # The one folder that holds all images: a class, or just a wrapper.
-    is_private: bool = False  # A visitor's upload, of which nothing may reach the disk.
 
     @property
     def labelled(self) -> bool:

@@ -1,38 +1,26 @@
-"""Uploaded sets, kept with the user's data so that their runs can be reopened and resumed.
-
-A shared server keeps them in memory instead.
-"""
+"""Uploaded sets, kept with the user's data so that their runs can be reopened and resumed."""
 
 import io
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
-from copy import replace
 from pathlib import Path
 
 from ..errors import InputError
-from ..hosting import limits as hosting
 from ..storage.digest import digest
-from ..storage.folders import data_folder, write_whole
-from ..storage.lru import LRUCache
-from .images import check_file_size
-from .listing import list_zip_in_memory, tidy_path
-from .sets import ImageSet, from_listing
+from ..storage.files import write_file
+from ..storage.folders import data_folder
+from .listing import tidy_path
 
-_PRIVATE = "upload-in-memory-"
-_in_memory = LRUCache[bytes](600 * 2**20, size_of=len)
+type Files = Sequence[tuple[str, bytes]]
 
 
 def _folder() -> Path:
     return data_folder().absolute() / "uploads"
 
 
-def is_upload(source: str) -> bool:
-    return Path(source).parent == _folder()
-
-
-def store_upload(files: Sequence[tuple[str, bytes]]) -> str:
-    """Keep one zip, or images with or without a labels.csv, as a set. Returns its source."""
+def as_one_zip(files: Files) -> tuple[str, bytes]:
+    """A digest of the upload, and its content: a zip, or images with or without a labels.csv."""
     zips = [name for name, _ in files if name.lower().endswith(".zip")]
     if not files or (zips and len(files) > 1):
         raise InputError("Upload one zip, or some images with or without a labels.csv.")
@@ -42,12 +30,13 @@ def store_upload(files: Sequence[tuple[str, bytes]]) -> str:
     content = files[0][1] if zips else _zipped(names, [content for _, content in files])
     if not zipfile.is_zipfile(io.BytesIO(content)):
         raise InputError(f"{zips[0]}: this is not a whole zip file.")
-    key = digest(*(part for file in sorted(files) for part in file))
-    if hosting.limits():
-        check_file_size("The upload, taken as one zip", len(content))
-        _in_memory.get(f"{_PRIVATE}{key}", lambda: content)
-        return f"{_PRIVATE}{key}"
-    write_whole(_folder() / f"{key}.zip", content)
+    return digest(*(*file for file in sorted(files))), content
+
+
+def store_upload(files: Files) -> str:
+    """Returns the new set's path."""
+    key, content = as_one_zip(files)
+    write_file(_folder() / f"{key}.zip", content)
     return str(_folder() / f"{key}.zip")
 
 
@@ -59,21 +48,6 @@ def _zipped(names: Sequence[str], contents: Sequence[bytes]) -> bytes:
     return file.getvalue()
 
 
-def shown_source(source: str) -> str:
-    """What to call a set in a command. Nobody else can open an upload that is in memory."""
-    return "YOUR_IMAGES" if source.startswith(_PRIVATE) else source
-
-
-def private_upload(source: str) -> ImageSet | None:
-    """The set that `store_upload` has kept in memory, if `source` names one."""
-    if not source.startswith(_PRIVATE):
-        return None
-    content = _in_memory.peek(source)
-    if content is None:
-        raise InputError("The server no longer holds this upload. Upload it again.")
-    return replace(from_listing(source, "The upload", list_zip_in_memory(content)), is_private=True)
-
-
 def delete_upload(source: str) -> None:
-    if is_upload(source):
+    if Path(source).parent == _folder():
         Path(source).unlink(missing_ok=True)

@@ -5,18 +5,27 @@ import importlib
 import pkgutil
 import re
 from collections.abc import Iterable, Sequence
-
-import torch
+from copy import replace
 
 from ..compute.progress import Progress, silent
+from ..compute.torch_settings import computing
 from ..data.pixels import PHOTO, Shape
 from ..errors import InputError
-from ..pipeline.setup import Setup
+from ..settings.options import DEFAULT_MODEL
 from ..settings.parameters import parse_spec
+from ..settings.user_code import modified_at, referenced_file
 from .base import Defense, DefenseSettings, Stage
-from .plugins import Declarations, Function, Plugin, add_installed_plugins, plugin_settings
-lazy from ..data.opening import Data
-lazy from ..models.loading import Model
+from .plugins import (
+    Declarations,
+    Function,
+    Plugin,
+    add_installed_plugins,
+    plugin_settings,
+    referenced_plugin,
+)
+lazy from ..models.loading import as_classifier
+lazy from ..pipeline.setup import Setup
+lazy from ..settings.options import Data, Model
 
 MAX_CHAIN = 8
 
@@ -49,6 +58,16 @@ def register_defense(
     _add(known_defenses(), plugin_settings(function, name, parameters))
 
 
+def reload_edited_plugins() -> None:
+    """For a process that outlives edits to the files of its `--plugin`s."""
+    for kind in list(known_defenses().values()):
+        if (
+            issubclass(kind, Plugin)
+            and modified_at(referenced_file(kind.reference)) != kind.loaded_at
+        ):
+            _add(known_defenses(), referenced_plugin(kind.reference))
+
+
 def parse_defense(spec: str, shape: Shape = PHOTO) -> Chain:
     """The settings of each defense in a chain such as `jpeg:quality=50+tucker`."""
     links = re.split(r"(?<!\d[eE])\+", spec) if isinstance(spec, str) else [spec]
@@ -69,18 +88,29 @@ def plugins_in(specs: Iterable[str]) -> list[Plugin]:
     return [each for spec in specs for each in parse_defense(spec) if isinstance(each, Plugin)]
 
 
+def plugin_references(specs: Iterable[str]) -> list[str]:
+    """What another command needs as `--plugin` to know these specs."""
+    return sorted({each.reference for each in plugins_in(specs)} - {""})
+
+
+def full_spec(chain: Chain) -> str:
+    return "+".join(settings.spec for settings in chain)
+
+
 def chain_spec(chain: Sequence[DefenseSettings], shape: Shape = PHOTO) -> str:
     return "+".join(settings.short_spec(shape) for settings in chain)
 
 
-def assemble(chain: Sequence[DefenseSettings], setup: Setup, fixed: bool = False) -> Defense:
+@computing()
+def assemble(chain: Chain, setup: Setup, progress: Progress, fixed: bool = False) -> Defense:
+    """The chain, ready to run, having learned or loaded what it needs."""
     stages: list[Stage] = []
     for settings in chain:
-        stages.append(settings.build(setup, tuple(stages)))
+        stages.append(settings.build(setup, tuple(stages), progress))
     return Defense(stages, setup.seed, fixed)
 
 
-@torch.inference_mode(False)
+@computing()
 def build_defense(
     spec: str,
     *,
@@ -94,6 +124,9 @@ def build_defense(
     `model` (default: ResNet-50) gives saliency, normalisation and the image size that defaults
     suit. `train_data` (default: ten built-in photos) is what dictionaries are cut from.
     """
-    parse_defense(spec)  # A mistyped spec should not have to wait for the model.
-    setup = Setup(model, train_data, seed, progress)
-    return assemble(parse_defense(spec, setup.shape), setup)
+    setup = Setup(train_data=train_data, seed=seed)
+    if any(settings.learns for settings in parse_defense(spec)) or model is not None:
+        setup = replace(
+            setup, model=as_classifier(DEFAULT_MODEL if model is None else model, progress)
+        )
+    return assemble(parse_defense(spec, setup.shape), setup, progress)

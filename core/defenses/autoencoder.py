@@ -9,14 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from ..compute.device import device
+from ..compute.progress import Progress
 from ..data.pixels import Shape
-from ..hosting import limits as hosting
-from ..pipeline.setup import Setup
 from ..settings.parameters import parameter
-from ..storage.cache import cached
 from ..storage.digest import digest
 from ..training.loop import forget_checkpoint, initialise, optimise
 from .base import Defense, DefenseContext, DefenseSettings, Reconstruction, Stage
+lazy from ..pipeline.setup import Setup
 
 _CROP = 32
 
@@ -88,30 +87,33 @@ class Autoencoder(DefenseSettings):
     def suited_to(cls, shape: Shape) -> dict[str, dict[str, Any]]:
         return {"steps": {"default": 2000}} if shape[0] == 1 else {}
 
-    def build(self, setup: Setup, earlier: Sequence[Stage]) -> Stage:
-        return _AutoencoderStage(self, setup, Defense(earlier, setup.seed))
+    def build(self, setup: Setup, earlier: Sequence[Stage], progress: Progress) -> Stage:
+        return _AutoencoderStage(self, setup, Defense(earlier, setup.seed), progress)
 
 
 class _AutoencoderStage(Stage):
     settings: Autoencoder
 
-    def __init__(self, settings: Autoencoder, setup: Setup, before: Defense) -> None:
+    def __init__(
+        self, settings: Autoencoder, setup: Setup, before: Defense, progress: Progress
+    ) -> None:
         super().__init__(settings, setup)
         self.key = digest(settings.spec, before.key, setup.training.key)
         self._network = Network(setup.shape[0], settings.residual, setup.seed).to(device())
+        earlier = "+".join(stage.settings.short_spec(setup.shape) for stage in before.stages)
         about = (
-            f"Autoencoder after {before.short_spec(setup.shape)}, as "
-            f"{settings.short_spec(setup.shape)}, {setup.origin}"
+            f"Autoencoder after {earlier}, as {settings.short_spec(setup.shape)}, {setup.origin}"
         )
         self.stored = [("autoencoders", self.key)]
-        weights = cached(*self.stored[0], lambda: self._train(setup, before), setup.progress, about)
+        weights = setup.store.learned(
+            *self.stored[0], lambda: self._train(setup, before, progress), progress, about
+        )
         self._network.load_state_dict(weights)
         self._network.requires_grad_(False)
 
-    def _train(self, setup: Setup, before: Defense) -> dict[str, Tensor]:
-        hosting.refuse_if_shared("train an autoencoder for this setting")
+    def _train(self, setup: Setup, before: Defense, progress: Progress) -> dict[str, Tensor]:
         clean = setup.training.views().to(device())
-        damaged = before.over(clean, setup.progress)
+        damaged = before.over(clean, progress)
         height, width = (min(side, _CROP) for side in clean.shape[2:])
         # Many crops of each photo make a batch; small images are used whole.
         crops = clean[0, 0].numel() // (height * width)
@@ -137,7 +139,7 @@ class _AutoencoderStage(Stage):
             rate=self.settings.rate,
             key=self.key,
             title="Training the autoencoder (once)",
-            progress=setup.progress,
+            progress=progress,
         )
         forget_checkpoint(self.key)
         return self._network.state_dict()

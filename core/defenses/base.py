@@ -10,11 +10,12 @@ from torch import Tensor, nn
 
 from ..compute.device import batch_size, device
 from ..compute.progress import Progress, silent
+from ..compute.torch_settings import computing
 from ..data.pixels import Shape, check_batch, image_generators, straight_through
 from ..errors import InputError
-from ..pipeline.setup import Setup
 from ..settings.parameters import Settings
 from ..storage.digest import digest, generator
+lazy from ..pipeline.setup import Setup
 
 
 class SharedWork:
@@ -88,7 +89,11 @@ class DefenseSettings(Settings):
     def is_random(self) -> bool:
         return bool(getattr(self, "randomized", False))
 
-    def build(self, setup: Setup, earlier: Sequence[Stage]) -> Stage:
+    def identity(self, shape: Shape) -> object:
+        """What tells this defense from any other, apart from what it learns from."""
+        return self.spec
+
+    def build(self, setup: Setup, earlier: Sequence[Stage], progress: Progress) -> Stage:
         """`earlier` is what comes before it in the chain."""
         return Stage(self, setup)
 
@@ -131,9 +136,6 @@ class Defense(nn.Module):
         """The fingerprints of the images that it learned from."""
         return [stage.learned_from.fingerprints for stage in self.stages if stage.learned_from]
 
-    def short_spec(self, shape: Shape) -> str:
-        return "+".join(stage.settings.short_spec(shape) for stage in self.stages)
-
     @torch.no_grad()
     def over(self, images: Tensor, progress: Progress) -> Tensor:
         """Defend any number of training images on the device, with draws that no test uses."""
@@ -158,7 +160,7 @@ class Defense(nn.Module):
             if worker := torch.utils.data.get_worker_info():
                 draw = (draw, worker.seed)
         batch = images.as_subclass(Tensor).to(device(), torch.float32)
-        with torch.autocast(batch.device.type, enabled=False):
+        with torch.autocast(batch.device.type, enabled=False), computing():
             return self.reconstruct(batch, draw).images.to(images)
 
     if TYPE_CHECKING:
@@ -172,7 +174,7 @@ class Defense(nn.Module):
     def reconstruct(
         self,
         images: Tensor,
-        draw: Hashable = 0,
+        draw: Hashable | list[Hashable] = 0,
         *,
         drawn_for: Tensor | None = None,
         shared: SharedWork | None = None,
@@ -182,6 +184,7 @@ class Defense(nn.Module):
     ) -> Reconstruction:
         """Run the chain on a batch on the device. `shared` must belong to this batch alone.
 
+        `draw` may be a list, with one for each image.
         With `drawn_for`, a random defense makes the draws that it would make for those images.
         Gradients pass through a stage unchanged (BPDA), unless only its true gradient makes sense,
         or it has a useful one and `true_gradient` asks for it.

@@ -8,21 +8,28 @@ import inspect
 import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from ..compute.device import device
+from ..compute.progress import Progress
 from ..data.pixels import Shape, round_to_8_bits, straight_through
 from ..errors import InputError, one_line
-from ..hosting import limits as hosting
-from ..pipeline.setup import Setup
 from ..settings.parameters import Parameter, parameter
-from ..settings.user_code import import_function, is_random
+from ..settings.user_code import (
+    absolute_reference,
+    import_function,
+    is_random,
+    modified_at,
+    named_at_start,
+    referenced_file,
+    source_files,
+)
 from ..storage.digest import digest, generator
 from .base import DefenseContext, DefenseSettings, Reconstruction, Stage
+lazy from ..pipeline.setup import Setup
 
 type Function = Callable[..., Tensor]
 type Declarations = Mapping[str, Mapping[str, Any]]
@@ -37,6 +44,8 @@ class Plugin(DefenseSettings):
     gradient = "both"
     function: ClassVar[Function]
     source: ClassVar[str]  # A digest of the file that it was loaded from.
+    reference: ClassVar[str] = ""  # How `--plugin` names it, if it came that way,
+    loaded_at: ClassVar[int] = 0  # and when that file had last been saved.
     declared: ClassVar[Declarations]
     draws: ClassVar[bool]  # Whether it takes a `generator`.
 
@@ -44,8 +53,12 @@ class Plugin(DefenseSettings):
     def is_random(self) -> bool:
         return self.draws
 
-    def build(self, setup: Setup, earlier: Sequence[Stage]) -> Stage:
+    def build(self, setup: Setup, earlier: Sequence[Stage], progress: Progress) -> Stage:
         return _PluginStage(self, setup)
+
+    def identity(self, shape: Shape) -> object:
+        """Its weights, or anything else that it reads, may change without its code."""
+        return digest(self.spec, self.source, self.probe(shape))
 
     def apply(self, images: Tensor, context: DefenseContext) -> Tensor:
         if not self.draws:
@@ -83,10 +96,7 @@ class _PluginStage(Stage):
 
     def __init__(self, settings: Plugin, setup: Setup) -> None:
         super().__init__(settings, setup)
-        # Once for a run: its weights, or anything else that it reads, may change between runs.
-        if settings not in setup.remembered:
-            setup.remembered[settings] = digest(settings.source, settings.probe(setup.shape))
-        self.key = setup.remembered[settings]
+        self.key = digest(setup.identity_of(settings))
         self._has_gradient = _examine(settings, setup.shape, self.key)
 
     def reconstruct(self, images: Tensor, context: DefenseContext) -> Reconstruction:
@@ -143,9 +153,6 @@ def plugin_settings(
         (key, Any, _field(name, key, arguments.get(key), details))
         for key, details in declared.items()
     ]
-    source = b""
-    with contextlib.suppress(TypeError, OSError):
-        source = Path(inspect.getfile(code)).read_bytes()
     namespace = {
         "name": name,
         "title": getattr(function, "title", name.replace("_", " ").capitalize()),
@@ -153,7 +160,7 @@ def plugin_settings(
         "main_parameter": next((key for key in declared if "stops" in declared[key]), ""),
         "function": staticmethod(function),
         "declared": declared,
-        "source": digest(source),
+        "source": digest(*source_files([code])),
         "draws": "generator" in arguments,
     }
     return dataclasses.make_dataclass(
@@ -204,5 +211,12 @@ def add_installed_plugins(add: Callable[[type[Plugin]], None]) -> None:
             add(plugin_settings(point.load(), point.name))
         except Exception as error:  # One broken package should not stop everything else.
             _log.warning("The defense %s could not be loaded: %s", point.value, error)
-    for reference in hosting.named_at_start("DEFENSELAB_PLUGINS"):
-        add(plugin_settings(import_function(reference)))
+    for reference in named_at_start("DEFENSELAB_PLUGINS"):
+        add(referenced_plugin(reference))
+
+
+def referenced_plugin(reference: str) -> type[Plugin]:
+    loaded_at = modified_at(referenced_file(reference))
+    plugin = plugin_settings(import_function(reference))
+    plugin.reference, plugin.loaded_at = absolute_reference(reference), loaded_at
+    return plugin

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..compute.linalg import inner_products, row_argmax
-from ..pipeline.setup import Setup
+from ..compute.progress import Progress
 from ..settings.parameters import parameter
-from ..storage.cache import cached
 from ..storage.digest import digest, generator
 from .base import DefenseContext, DefenseSettings, Reconstruction, Stage
 from .d3.candidates import PatchSampler
+lazy from ..pipeline.setup import Setup
 
 _OVERLAP = 2
 
@@ -47,14 +47,14 @@ class Quilting(DefenseSettings):
         advanced=True,
     )
 
-    def build(self, setup: Setup, earlier: Sequence[Stage]) -> Stage:
-        return _QuiltingStage(self, setup)
+    def build(self, setup: Setup, earlier: Sequence[Stage], progress: Progress) -> Stage:
+        return _QuiltingStage(self, setup, progress)
 
 
 class _QuiltingStage(Stage):
     settings: Quilting
 
-    def __init__(self, settings: Quilting, setup: Setup) -> None:
+    def __init__(self, settings: Quilting, setup: Setup, progress: Progress) -> None:
         super().__init__(settings, setup)
         classifier = setup.classifier
         self.key = digest(setup.training.key)
@@ -66,7 +66,7 @@ class _QuiltingStage(Stage):
             by_channel = patches.unflatten(1, (len(classifier.mean), 1, -1))
             return {"patches": (by_channel * classifier.std + classifier.mean).flatten(1)}
 
-        entry = cached("quilts", (self.key, settings.spec), collect, setup.progress)
+        entry = setup.store.learned("quilts", (self.key, settings.spec), collect, progress)
         self.library = entry["patches"].to(classifier.mean.device)
         # The nearest patch has the largest p·q - ‖q‖²/2, which one more column makes a plain
         # product.

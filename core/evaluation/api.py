@@ -4,12 +4,11 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 lazy import pandas as pd
 
 from ..compute.progress import Progress, silent
-from ..data.opening import Data
-from ..models.loading import DEFAULT_MODEL, Model
+from ..compute.torch_settings import computing
+from ..settings.options import DEFAULT_MODEL, Data, Model
 from .loop import Evaluation
 from .plan import Plan, check_options
 from .rows import as_frame
@@ -18,7 +17,7 @@ from .summary import label_warning, summarize
 _log = logging.getLogger(__name__)
 
 
-@torch.inference_mode(False)
+@computing()
 def evaluate(
     data: Data = "gallery",
     model: Model = DEFAULT_MODEL,
@@ -40,7 +39,16 @@ def evaluate(
     Dask scheduler's address, or a client.
     """
     check_options(options)
-    plan = Plan(data, model, attacks, defenses, threat, limit, seed, **options)  # type: ignore[arg-type]
+    plan = Plan(
+        data=data,
+        model=model,
+        attacks=attacks,
+        defenses=defenses,
+        threats=threat,
+        limit=limit,
+        seed=seed,
+        **options,
+    )
     evaluation = Evaluation(plan, progress, cluster=cluster)
     frame = as_frame(row for rows in evaluation.run(plan.cases, progress) for row in rows)
     for message in filter(None, [*evaluation.stream.messages(), label_warning(summarize(frame))]):

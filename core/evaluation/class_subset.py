@@ -4,21 +4,28 @@ from copy import replace
 
 from ..data.sets import ImageSet
 from ..errors import InputError
-from ..models.classifier import Classifier
+from ..pipeline.setup import Setup
 from ..storage.digest import digest
 from .stream import resolve_labels
 
 
 def class_subset(
-    images: ImageSet, classifier: Classifier, count: int, seed: int
-) -> tuple[ImageSet, Classifier]:
-    """The images of `count` seeded classes, and the classifier restricted to those classes."""
-    if not images.labelled or images.task not in ("", classifier.classes.task):
+    images: ImageSet, setup: Setup, count: int | None, seed: int
+) -> tuple[ImageSet, Setup]:
+    """Both kept to `count` seeded classes, or else to those that the Setup is restricted to."""
+    classes, chosen = setup.classifier.classes, setup.classifier.restricted_to
+    if not images.labelled or images.task not in ("", classes.task):
+        if count is None:
+            return images, setup
         raise InputError(f"{images.source}: a subset of classes needs labels that fit the model.")
-    indices = resolve_labels(images, classifier.classes)
-    present = sorted(set(indices.values()), key=lambda index: digest(seed, "classes", index))
-    if len(present) < count:
-        raise InputError(f"{images.source}: has {len(present)} classes, so it cannot give {count}.")
-    chosen = set(present[:count])
-    samples = [sample for sample in images.samples if indices[sample.label] in chosen]
-    return replace(images, samples=samples), classifier.restricted(chosen)
+    indices = resolve_labels(images, classes)
+    present = [index for index in set(indices.values()) if index in chosen or not chosen]
+    present.sort(key=lambda index: digest(seed, "classes", index))
+    if len(present) < (count or 1):
+        raise InputError(
+            f"{images.source}: has {len(present)} classes, so it cannot give {count or 1}."
+        )
+    if count:
+        setup = replace(setup, restricted_to=",".join(map(str, sorted(present[:count]))))
+    kept = set(present[:count])
+    return replace(images, samples=[s for s in images.samples if indices[s.label] in kept]), setup

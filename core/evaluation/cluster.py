@@ -16,10 +16,11 @@ lazy import distributed
 from .. import __version__
 from ..compute.progress import Progress
 from ..errors import InputError, one_line
-from ..pipeline.measurement import Measurer, Row
-from .plan import Case
-from .serialization import pack_chunk, pack_setup
-from .stream import Chunk
+from ..pipeline.batch import Batch
+from ..pipeline.case import Case, CaseSpec
+from ..pipeline.setup import Setup
+from .rows import Row
+from .serialization import pack_batch, pack_setup
 
 _CONNECT_SECONDS = 3
 _PACKAGE = __name__.removesuffix(".evaluation.cluster")
@@ -50,12 +51,12 @@ class Remote:
     """One evaluation's set-up on every worker, present or future, and its units of work."""
 
     def __init__(
-        self, client: Any, measurer: Measurer, cases: Sequence[Case], progress: Progress
+        self, client: Any, setup: Setup, cases: Sequence[Case], progress: Progress
     ) -> None:
         self._client, self._progress = client, progress
         self._name = f"defenselab-{uuid.uuid4().hex}"
-        self.batch_size: int = self._wait(self._submit("batch_size", measurer.shape))
-        client.register_plugin(_holder(pack_setup(measurer, cases, progress)), self._name)
+        self.batch_size: int = self._wait(self._submit("batch_size", setup.shape))
+        client.register_plugin(_holder(pack_setup(setup, cases, progress)), self._name)
 
     def close(self) -> None:
         if self._client.status == "running":
@@ -63,24 +64,23 @@ class Remote:
                 self._client.unregister_worker_plugin(self._name)
 
     def measure(
-        self, units: Iterable[tuple[Chunk, Sequence[Case]]]
-    ) -> Iterator[tuple[Chunk, Sequence[Case], Iterator[list[Row]]]]:
-        """Each unit with its rows, in order. Only a few for each worker are in flight."""
-        flying: deque[tuple[Chunk, Sequence[Case], Any]] = deque()
+        self, units: Iterable[tuple[Batch, Sequence[CaseSpec]]]
+    ) -> Iterator[tuple[int, list[list[Row]]]]:
+        """Each unit's size and rows, in order. Only a few for each worker are in flight."""
+        in_flight = deque[tuple[int, Any]]()
 
-        def landed() -> tuple[Chunk, Sequence[Case], Iterator[list[Row]]]:
-            chunk, cases, future = flying.popleft()
-            return chunk, cases, iter(self._wait(future) if cases else ())
+        def finished() -> tuple[int, list[list[Row]]]:
+            size, future = in_flight.popleft()
+            return size, self._wait(future) if future else []
 
-        for chunk, cases in units:
-            plain = [tuple(case) for case in cases]
-            flying.append(
-                (chunk, cases, cases and self._submit("measure", pack_chunk(chunk), plain))
-            )
-            if len(flying) > 3 * max(1, self._threads()):
-                yield landed()
-        while flying:
-            yield landed()
+        for batch, specs in units:
+            plain = [tuple(spec) for spec in specs]
+            future = self._submit("run_unit", pack_batch(batch), plain) if specs else None
+            in_flight.append((len(batch), future))
+            if len(in_flight) > 3 * max(1, self._threads()):
+                yield finished()
+        while in_flight:
+            yield finished()
 
     def _threads(self) -> int:
         with contextlib.suppress(OSError):
@@ -102,7 +102,7 @@ class Remote:
                 if self._client.status != "running":
                     raise self._lost(error) from error
                 self._progress(
-                    0, "Waiting for the cluster" + " to get a worker" * (not self._threads())
+                    0, "Waiting for the cluster" if self._threads() else "Waiting for a worker"
                 )
             except Exception as error:
                 raise self._lost(error) from error

@@ -37,6 +37,8 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
         "images": table["images"],
     }
     text = pd.DataFrame(columns)
+    if table["split"].nunique() > 1:
+        text.insert(0, "split", table["split"])
     if table["accuracy"].notna().any():
         text[" or ".join(table["score"].unique())] = with_interval(table, "accuracy", ".0%")
         text["defense ratio"] = with_interval(table, "defense_ratio", ".2f")

@@ -1,107 +1,121 @@
-"""The one evaluation loop: a row for each image, attack, defense and threat."""
+"""The evaluation loop: a row for each image, attack, defense and threat."""
 
 import contextlib
-import itertools
+import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ..attacks import parse_attack
 from ..compute.progress import Progress, part, silent
 from ..data.builtin import for_task
 from ..data.opening import open_set
-from ..defenses import parse_defense
-from ..models.loading import as_classifier
-from ..pipeline.measurement import Measurer, Row
+from ..pipeline.batch import Batch
+from ..pipeline.case import CaseSpec
+from ..pipeline.setup import Setup
+from ..storage.store import Store
 from .class_subset import class_subset
-from .cluster import Remote, connected
-from .plan import Case, Plan
-from .stream import Chunk, ImageStream
+from .plan import Plan
+from .rows import Row
+from .stream import ImageStream
+from .work_unit import measure_rows
+lazy from .cluster import Remote, connected
 
-type Listener = Callable[[list[Row]], None]
-"""Hears all rows, whichever study asks for them."""
+
+class Recorder:
+    """Where an evaluation's rows go as they arrive. This one keeps nothing."""
+
+    def stored(self, batch: Batch) -> Mapping[CaseSpec, list[Row]]:
+        """The cases that it already has for all of these images."""
+        return {}
+
+    def add(self, rows: list[Row]) -> None:
+        pass
 
 
 class Evaluation:
-    """Measures cases on a plan's data, a chunk at a time, here or on a Dask `cluster`."""
+    """Measures cases on a plan's images, a batch at a time, here or on a Dask `cluster`."""
 
     def __init__(
         self,
         plan: Plan,
         progress: Progress = silent,
-        listener: Listener | None = None,
+        *,
+        store: Store | None = None,
         cluster: object = None,
+        listener: Callable[[list[Row]], None] = lambda rows: None,
     ) -> None:
-        self.plan, self._listener = plan, listener
+        """`listener` gets every row, new or stored, whichever study asks for it."""
+        self.plan, self.listener, self.recorder = plan, listener, Recorder()
         self._cluster = cluster or os.environ.get("DEFENSELAB_CLUSTER")
-        images = open_set(plan.data, progress)
-        self.classifier = as_classifier(plan.model, progress)
-        images = for_task(images, self.classifier.classes.task)
-        if plan.classes:
-            images, self.classifier = class_subset(images, self.classifier, plan.classes, plan.seed)
-        self._measurer = Measurer(plan, self.classifier, images.is_private)
-        self._measurer.progress = progress
-        self.shape, self.setup = self._measurer.shape, self._measurer.setup
-        methods = [
-            *map(parse_attack, plan.attacks),
-            *itertools.chain(*map(parse_defense, plan.defenses)),
-        ]
-        learned = self.classifier.history.learned_from
+        images, setup = open_set(plan.data, progress), Setup.of(plan, store or Store(), progress)
+        images = for_task(images, setup.classifier.classes.task)
+        seed = plan.seed if plan.sample_seed is None else plan.sample_seed
+        if plan.classes or plan.restricted_to:
+            images, setup = class_subset(images, setup, plan.classes, seed)
+        self.setup = setup
+        # Parsed once, so that a plug-in that is loaded again cannot change a run half way.
+        self.case = functools.cache(lambda spec: CaseSpec.parse(spec, setup.shape))
+        learned = setup.classifier.history.learned_from
+        methods = [*(case.attack, *case.defense) for case in map(self.case, plan.cases)]
         if any(method.learns for method in methods):
-            learned.append(self.setup.training.fingerprints)
+            learned.append(setup.training.fingerprints)
         self.stream = ImageStream(
-            images, self.classifier, learned, seed=plan.seed, ignore_labels=plan.ignore_labels
+            images, setup.classifier, learned, seed=seed, ignore_labels=plan.ignore_labels
         )
         available = max(1, len(images.samples) // (2 if plan.held_out else 1))
         self.image_count = min(plan.limit or available, available)
 
-    def run(self, cases: Sequence[Case], progress: Progress = silent) -> Iterator[list[Row]]:
+    def batches(self, size: int = 0) -> Iterator[Batch]:
+        return self.stream.batches(self.plan.limit, "held_out" if self.plan.held_out else "", size)
+
+    def run(self, specs: Sequence[CaseSpec], progress: Progress = silent) -> Iterator[list[Row]]:
         """All of the plan's images, yielding rows as they are ready."""
-        limit, half, done = self.plan.limit, 1 if self.plan.held_out else None, 0
-        if not self._cluster:
-            for chunk in self.stream.chunks(limit, half):
-                size = len(chunk.names)
-                yield from self.rows(
-                    chunk, cases, part(progress, done / size, self.image_count / size)
-                )
-                done += size
+        if self._cluster:
+            yield from self._run_on_cluster(specs, progress)
             return
+        done = 0
+        for batch in self.batches():
+            share = part(progress, done / len(batch), self.image_count / len(batch))
+            yield from self.rows(batch, specs, share)
+            done += len(batch)
+
+    def rows(
+        self, batch: Batch, specs: Sequence[CaseSpec], progress: Progress
+    ) -> Iterator[list[Row]]:
+        """One batch's rows, measured here, a case at a time."""
+        stored = self.recorder.stored(batch)
+        missing = {spec: self.case(spec) for spec in specs if spec not in stored}
+        return self._merged(specs, stored, measure_rows(self.setup, batch, missing, progress))
+
+    def _run_on_cluster(self, specs: Sequence[CaseSpec], progress: Progress) -> Iterator[list[Row]]:
+        done, cases = 0, [self.case(spec) for spec in specs]
 
         def report(_: float, message: str) -> None:
             progress(done / self.image_count, message)
 
+        def units(size: int) -> Iterator[tuple[Batch, list[CaseSpec]]]:
+            for batch in self.batches(size):
+                stored.append(self.recorder.stored(batch))
+                yield batch, [spec for spec in specs if spec not in stored[-1]]
+
+        stored = deque[Mapping[CaseSpec, list[Row]]]()
         with (
             connected(self._cluster) as client,
-            contextlib.closing(Remote(client, self._measurer, cases, report)) as remote,
+            contextlib.closing(Remote(client, self.setup, cases, report)) as remote,
         ):
-            chunks = self.stream.chunks(limit, half, remote.batch_size)
-            units = ((chunk, self._missing(chunk, cases)) for chunk in chunks)
-            for chunk, missing, fresh in remote.measure(units):
-                yield from self._heard(self._merged(chunk, cases, missing, fresh))
-                done += len(chunk.names)
+            for size, fresh in remote.measure(units(remote.batch_size)):
+                yield from self._merged(specs, stored.popleft(), iter(fresh))
+                done += size
                 report(0, "Evaluating on the cluster")
-
-    def rows(self, chunk: Chunk, cases: Sequence[Case], progress: Progress) -> Iterator[list[Row]]:
-        """One chunk's rows, measured here, a case at a time. Keep one defense's cases together."""
-        missing = self._missing(chunk, cases)
-        fresh = self._measurer.rows(chunk, missing, progress)
-        return self._heard(self._merged(chunk, cases, missing, fresh))
-
-    def _heard(self, results: Iterator[list[Row]]) -> Iterator[list[Row]]:
-        for rows in results:
-            if self._listener:
-                self._listener(rows)
-            yield rows
-
-    def _missing(self, chunk: Chunk, cases: Sequence[Case]) -> Sequence[Case]:
-        """The cases that have to be measured. A saved run may already have some."""
-        return cases
 
     def _merged(
         self,
-        chunk: Chunk,
-        cases: Sequence[Case],
-        missing: Sequence[Case],
+        specs: Sequence[CaseSpec],
+        stored: Mapping[CaseSpec, list[Row]],
         fresh: Iterator[list[Row]],
     ) -> Iterator[list[Row]]:
-        """The rows of all `cases`, given those of the `missing` ones."""
-        return fresh
+        for spec in specs:
+            if (rows := stored.get(spec)) is None:
+                self.recorder.add(rows := next(fresh))
+            self.listener(rows)
+            yield rows

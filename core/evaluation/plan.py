@@ -1,54 +1,64 @@
-"""What to evaluate: everything that shapes a run's rows."""
+"""What a run evaluates: a Setup's options, the images to test on, and the cases."""
 
-import dataclasses
 import itertools
-import numbers
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
-from ..attacks import parse_attack
-from ..attacks.threats import EOT_DRAWS, check_threat
-from ..data.opening import Data
-from ..defenses import parse_defense
 from ..errors import InputError
-from ..models.loading import DEFAULT_MODEL, Model
-from ..pipeline.metrics import MATCH_TOLERANCE
+from ..settings.options import LARGEST_SEED, Data, SetupOptions
+from ..settings.parameters import parameter
+from ..settings.user_code import absolute_reference
+lazy from ..attacks import parse_attack
+lazy from ..attacks.threats import check_threat
+lazy from ..defenses import parse_defense
+lazy from ..pipeline.case import CaseSpec
 
 MAX_CASES = 5000
+SPEC_LISTS = ("attacks", "defenses", "threats")
 
 
-class Case(NamedTuple):
-    """Specs as the user wrote them."""
-
-    attack: str
-    defense: str
-    threat: str
-
-
-@dataclass(frozen=True)
-class Plan:
+@dataclass(frozen=True, kw_only=True)
+class Plan(SetupOptions):
     """Every attack against every defense under every threat, on a seeded sample of `data`."""
 
-    data: Data = "gallery"
-    model: Model = DEFAULT_MODEL
-    attacks: tuple[str, ...] = ("none",)
-    defenses: tuple[str, ...] = ("none",)
-    threats: tuple[str, ...] = ("grey",)
-    limit: int | None = None
-    seed: int = 0
-    train_data: Data | None = None
-    surrogate: Model | None = None
-    draws: int = 4
-    eot: int = EOT_DRAWS
-    tolerance: float = MATCH_TOLERANCE
-    quick: bool = False
-    ignore_labels: bool = False
-    held_out: bool = False  # Only the half of the images that a search reports on.
-    classes: int | None = None  # Only this many of the set's classes.
+    attacks: Sequence[str] = ("none",)
+    defenses: Sequence[str] = ("none",)
+    threats: Sequence[str] = ("grey",)
+    data: Data = parameter(
+        "gallery",
+        "Images",
+        "A folder or zip, or gallery, imagenette, mnist or cifar10.",
+        metavar="PATH",
+    )
+    limit: int | None = parameter(
+        None, "Most images to test", "The size of a seeded sample of the set.", low=1, high=10**9
+    )
+    sample_seed: int | None = parameter(
+        None,
+        "Seed of the sample",
+        "Picks the images and classes in place of the seed, which can then vary on one sample.",
+        high=LARGEST_SEED,
+    )
+    classes: int | None = parameter(
+        None,
+        "Only this many classes",
+        "A seeded subset of the set's classes. The classifier predicts only those.",
+        low=2,
+        high=10**6,
+    )
+    ignore_labels: bool = parameter(
+        False, "Ignore the labels", "Score agreement with the clean prediction instead."
+    )
+    held_out: bool = parameter(
+        False, "Held-out images", "Only the half of the images that a search reports on."
+    )
 
     def __post_init__(self) -> None:
-        for name in ("attacks", "defenses", "threats"):
+        super().__post_init__()
+        for name in SPEC_LISTS:
             given = getattr(self, name)
             specs = [given] if isinstance(given, str) else list(given or ())
             if not specs:
@@ -62,37 +72,26 @@ class Plan:
             parse_attack(attack)
         for defense in self.defenses:
             parse_defense(defense)
-        for name, low, high in (
-            ("limit", 1, 10**9),
-            ("seed", 0, 2**63),
-            ("draws", 1, 1000),
-            ("eot", 1, 64),
-            ("classes", 2, 10**6),
-        ):
-            value = getattr(self, name)
-            if isinstance(value, numbers.Integral) and low <= int(value) <= high:
-                object.__setattr__(self, name, int(value))
-            elif not (value is None and name in ("limit", "classes")):
-                raise InputError(
-                    f"{name} must be a whole number from {low} to {high:,}, not {value}."
-                )
-        if not 0 <= self.tolerance <= 1:
-            raise InputError(
-                f"tolerance must be from 0 to 1, such as 8/255, not {self.tolerance:g}."
-            )
 
     @property
-    def cases(self) -> list[Case]:
+    def cases(self) -> list[CaseSpec]:
         combinations = itertools.product(self.defenses, self.attacks, self.threats)
-        return [Case(attack, defense, threat) for defense, attack, threat in combinations]
+        return [CaseSpec(attack, defense, threat) for defense, attack, threat in combinations]
 
-    def changed(self, **values: Any) -> Plan:
-        return dataclasses.replace(self, **values)
+    def as_json(self) -> dict[str, Any]:
+        """With paths made absolute, so that it means the same from any folder."""
+        values = dict(vars(self))
+        values |= {name: list(values[name]) for name in SPEC_LISTS}
+        for key in ("model", "surrogate"):
+            values[key] = values[key] and absolute_reference(os.fspath(values[key]))
+        for key in ("data", "train_data"):
+            if values[key] is not None and (path := Path(values[key]).expanduser()).exists():
+                values[key] = os.path.abspath(path)
+        return values
 
 
 def check_options(names: Iterable[str]) -> None:
-    """For the public functions, whose further keywords become a plan's fields."""
-    fields = [field.name for field in dataclasses.fields(Plan)]
-    known = fields[fields.index("limit") :]
-    if unknown := [name for name in names if name not in known]:
-        raise InputError(f"There is no option '{unknown[0]}'. Choose from {', '.join(known)}.")
+    """For the public functions, whose further keywords become a plan's options."""
+    if unknown := [name for name in names if name not in Plan.parameters()]:
+        known = ", ".join(Plan.parameters())
+        raise InputError(f"There is no option '{unknown[0]}'. Choose from {known}.")

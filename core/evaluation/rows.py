@@ -5,6 +5,8 @@ from typing import Any
 
 lazy import pandas as pd
 
+type Row = dict[str, Any]
+
 CASE = ["attack", "defense", "threat"]
 COLUMNS = {
     "image": "str",
@@ -30,6 +32,10 @@ COLUMNS = {
     "seed": "int64",
     "attack_settings": "str",
     "defense_settings": "str",
+    "clean_outcomes": "object",
+    "split": "str",
+    "model_digest": "str",
+    "image_digest": "str",
     "seconds": "float64",
 }
 

@@ -1,7 +1,6 @@
 """What a cluster's worker is sent, and what it does with it."""
 
 import contextlib
-import dataclasses
 import functools
 import inspect
 import io
@@ -11,31 +10,29 @@ from typing import Any
 import torch
 lazy import cloudpickle
 
-from ..attacks import parse_attack
 from ..compute import device as devices
+from ..compute.cpu import keep_freed_memory
 from ..compute.progress import Progress, silent
 from ..data.pixels import Shape, from_bytes, to_bytes
 from ..data.sets import ImageSet, Sample
-from ..defenses import assemble, known_defenses, parse_defense, plugins_in
+from ..defenses import assemble, known_defenses
 from ..defenses.plugins import Plugin
 from ..errors import InputError
-from ..pipeline.batch import Batch
-from ..pipeline.measurement import Measurer, Row
+from ..pipeline.batch import Batch, Images
+from ..pipeline.case import Case, CaseSpec
+from ..pipeline.setup import Setup
+from ..settings.user_code import is_user_code
 from ..storage import cache
-from .plan import Case, Plan
-from .stream import Chunk
+from ..storage.files import write_file
+from .rows import Row
+from .work_unit import measure_rows
 
-_OURS = ("core.", "defenselab.", "torch.")
 
-
-def _pack(value: object, own_code: Iterable[object] = ()) -> bytes:
-
+def _pack(value: object, user_code: Iterable[object] = ()) -> bytes:
     file = io.BytesIO()
-    for module in map(inspect.getmodule, own_code):
-        # Workers may lack a loose file, or have imported an older version of it.
-        path = getattr(module, "__file__", None) or ""
-        if module and path and "-packages" not in path and not module.__name__.startswith(_OURS):
-            cloudpickle.register_pickle_by_value(module)
+    # Workers may lack a loose file, or have imported an older version of it.
+    for each in filter(is_user_code, user_code):
+        cloudpickle.register_pickle_by_value(inspect.getmodule(each))
     torch.save(value, file, pickle_module=cloudpickle)
     return file.getvalue()
 
@@ -50,34 +47,33 @@ def _unpack(packed: bytes) -> Any:
         ) from error
 
 
-def pack_chunk(chunk: Chunk) -> bytes:
-    return _pack((list(chunk.names), to_bytes(chunk.batch.images).cpu(), chunk.given_labels))
+def pack_batch(batch: Batch) -> bytes:
+    pixels = to_bytes(batch.clean.pixels).cpu()
+    return _pack((list(batch.names), pixels, batch.given_labels, batch.split))
 
 
-def pack_setup(measurer: Measurer, cases: Sequence[Case], progress: Progress) -> bytes:
+def pack_setup(setup: Setup, cases: Sequence[Case], progress: Progress) -> bytes:
     """Networks, and what defenses have learned: other devices would learn it differently."""
-    setup, plan = measurer.setup, measurer.plan
-    learned: dict[object, cache.Entry | None] = {}
-    measurer.progress, learns = progress, False
-    for spec in dict.fromkeys(case.defense for case in cases):
-        for stage in assemble(parse_defense(spec, measurer.shape), setup).stages:
-            learned |= {entry: cache.load(*entry) for entry in stage.stored if entry not in learned}
-            learns |= stage.settings.learns
-    learns |= any(parse_attack(case.attack).learns for case in cases)
-    networks = [measurer.attacker(c.attack, c.threat).network().unrestricted for c in cases]
+    learned: dict[tuple[str, object], bytes] = {}
+    for chain in dict.fromkeys(case.defense for case in cases):
+        for stage in assemble(chain, setup, progress).stages:
+            paths = {each: cache.entry_path(*each) for each in stage.stored if each not in learned}
+            learned |= {each: path.read_bytes() for each, path in paths.items() if path.exists()}
+    methods = dict.fromkeys([*(case.attack, *case.defense) for case in cases])
     own = setup.classifier.unrestricted
-    options = {field.name: getattr(plan, field.name) for field in dataclasses.fields(plan)} | {
-        "data": "",
+    networks = {own, *(setup.attacked_network(case, progress).unrestricted for case in cases)}
+    needs_images = setup.train_data and any(method.learns for method in methods)
+    options = {key: getattr(setup, key) for key in setup.parameters()} | {
         "model": own,
-        "surrogate": next((each for each in networks if each is not own), None),
-        "train_data": _in_memory(setup.training.sample) if learns and plan.train_data else None,
+        "surrogate": next(iter(networks - {own}), None),
+        "train_data": _in_memory(setup.training.sample) if needs_images else None,
+        "store": setup.store,
     }
-    state = (setup.original, setup.classifier.restricted_to, setup.is_private)
-    used = plugins_in(dict.fromkeys(case.defense for case in cases))
-    plugins = {each.name: (each, each.source, each.probe(measurer.shape).cpu()) for each in used}
-    own_code: list[object] = [type(each).function for each in used]
-    own_code += {type(part) for network in {own, *networks} for part in network.modules()}
-    return _pack((options, state, learned, list(plugins.values())), own_code)
+    used = [each for each in methods if isinstance(each, Plugin)]
+    plugins = {each.name: (each, each.source, each.probe(setup.shape).cpu()) for each in used}
+    user_code: list[object] = [type(each).function for each in used]
+    user_code += {type(part) for network in networks for part in network.modules()}
+    return _pack((options, setup.original, learned, list(plugins.values())), user_code)
 
 
 def _in_memory(images: ImageSet) -> ImageSet:
@@ -102,31 +98,31 @@ def _register(settings: Plugin, source: str, expected: torch.Tensor) -> None:
         raise InputError(f"A worker has another version of {kind.name}. Update and restart it.")
 
 
-def _set_up(packed: bytes) -> Measurer:
-    options, (original, among, is_private), learned, plugins = _unpack(packed)
+def _unpack_setup(packed: bytes) -> Setup:
+    options, original, learned, plugins = _unpack(packed)
     for settings, source, expected in plugins:
         _register(settings, source, expected)
-    for (kind, key), entry in learned.items():
-        if entry is not None:
-            cache.store(kind, key, entry)
+    for (kind, key), content in learned.items():
+        with contextlib.suppress(InputError):  # With no cache, the worker has to learn it.
+            write_file(cache.entry_path(kind, key), content)
     for network in filter(None, (options["model"], options["surrogate"], original)):
         network.to(devices.device())
-    measurer = Measurer(Plan(**options), options["model"].restricted(among), is_private)
-    vars(measurer.setup)["original"] = original
-    return measurer
+    keep_freed_memory()
+    setup = Setup(**options)
+    vars(setup)["original"] = original
+    return setup
 
 
 def batch_size(_: object, shape: Shape) -> int:
     return devices.batch_size(shape)
 
 
-def measure(holder: Any, packed_chunk: bytes, cases: Sequence[Sequence[str]]) -> list[list[Row]]:
-    """A unit of work. The first on each worker unpacks the set-up that `holder` has brought."""
+def run_unit(holder: Any, packed_batch: bytes, specs: Sequence[Sequence[str]]) -> list[list[Row]]:
+    """The first unit on each worker unpacks the Setup that `holder` has brought."""
     with holder.lock:
         if holder.packed:
-            holder.measurer, holder.packed = _set_up(holder.packed), None
-    measurer: Measurer = holder.measurer
-    names, images, labels = _unpack(packed_chunk)
-    batch = Batch(from_bytes(images).to(devices.device()))
-    chunk = Chunk(names, batch, labels, measurer.setup.classifier)
-    return list(measurer.rows(chunk, [Case(*case) for case in cases], silent))
+            holder.unpacked, holder.packed = _unpack_setup(holder.packed), None
+    names, pixels, labels, split = _unpack(packed_batch)
+    batch = Batch(names, Images(from_bytes(pixels).to(devices.device())), labels, split)
+    cases = {spec: spec.parse(holder.unpacked.shape) for spec in map(CaseSpec._make, specs)}
+    return list(measure_rows(holder.unpacked, batch, cases, silent))

@@ -1,9 +1,7 @@
-"""The images under test, decoded a chunk at a time in a seeded order."""
+"""The images under test, decoded a batch at a time in a seeded order."""
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -14,41 +12,10 @@ from ..data.sets import ImageSet, Sample
 from ..data.training_images import are_copies
 from ..errors import InputError
 from ..models.classifier import Classifier
-from ..pipeline.batch import Batch
+from ..pipeline.batch import Batch, Images
 
 _MOST_LISTED = 20
-
-
-@dataclass(frozen=True, eq=False)
-class Chunk:
-    """Labels are the clean predictions where the set has none."""
-
-    names: Sequence[str]
-    batch: Batch
-    given_labels: Sequence[int] | None
-    classifier: Classifier
-
-    @cached_property
-    def predictions(self) -> Tensor:
-        return self.classifier.probabilities(self.batch.images).argmax(1)
-
-    @cached_property
-    def labels(self) -> Tensor:
-        if self.given_labels is None:
-            return self.predictions
-        return torch.tensor(self.given_labels, device=device())
-
-    def halves(self) -> list[Chunk]:
-        middle = len(self.names) // 2
-        return [
-            Chunk(
-                self.names[half],
-                Batch(self.batch.images[half]),
-                self.given_labels and self.given_labels[half],
-                self.classifier,
-            )
-            for half in (slice(middle), slice(middle, None))
-        ]
+SPLITS = ("searched", "held_out")  # A search's two disjoint halves of the images.
 
 
 def resolve_labels(images: ImageSet, classes: Classes) -> dict[str | None, int]:
@@ -87,13 +54,15 @@ class ImageStream:
 
     def messages(self) -> list[str]:
         """What the user should know about the images that were tested."""
-        unlabelled = (
-            "Without labels, the score is agreement with the clean prediction, not accuracy."
-        )
+        notes = list(self.notes)
+        if not self.labelled:
+            notes.append(
+                "Without labels, the score is agreement with the clean prediction, not accuracy."
+            )
         left_out = [f"Left out {reason}" for reason in self.left_out.values()]
         if len(left_out) > _MOST_LISTED:
             left_out[_MOST_LISTED:] = [f"Left out {len(left_out) - _MOST_LISTED:,} more."]
-        return [*self.notes, *[unlabelled] * (not self.labelled), *left_out]
+        return notes + left_out
 
     def _resolve_labels(self) -> dict[str | None, int] | None:
         """All of them before any work starts, so that a bad one costs no time."""
@@ -110,19 +79,18 @@ class ImageStream:
             return {None: only}
         return resolve_labels(images, classes)
 
-    def chunks(self, limit: int | None, half: int | None = None, size: int = 0) -> Iterator[Chunk]:
-        """The first `limit` usable images; with `half` 0 or 1, of one of two disjoint halves."""
-        usable = itertools.islice(
-            self._usable(self._order[half :: 1 if half is None else 2]), limit
-        )
+    def batches(self, limit: int | None, split: str = "", size: int = 0) -> Iterator[Batch]:
+        """The first `limit` usable images, of all or of one of the `SPLITS`."""
+        order = self._order[SPLITS.index(split) :: 2] if split else self._order
+        usable = itertools.islice(self._usable(order), limit)
         shape, found_any = self._classifier.framing.shape, False
         while group := list(itertools.islice(usable, size or batch_size(shape))):
             found_any = True
-            yield Chunk(
+            yield Batch(
                 [sample.name for sample, _ in group],
-                Batch(torch.stack([image for _, image in group]).to(device())),
+                Images(torch.stack([image for _, image in group]).to(device())),
                 [self._classes[sample.label] for sample, _ in group] if self._classes else None,
-                self._classifier,
+                split,
             )
         if not found_any:
             reasons = " ".join(itertools.islice(self.left_out.values(), 3))

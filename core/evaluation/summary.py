@@ -8,7 +8,9 @@ lazy from scipy import special
 
 from .rows import CASE
 
-_KEYS = [*CASE, "attack_settings", "defense_settings", "model", "score"]
+_KEYS = [*CASE, "attack_settings", "defense_settings", "model", "model_digest", "split", "score"]
+_IMAGE = ["image", "image_digest"]
+_PLAIN = ("confidence", "undefended_correct")
 _SHARES = {"accuracy": "correct", "clean_accuracy": "clean_correct"}
 _MEANS = ("matching_rate", "reconstruction_error", "psnr", "ssim", "linf", "l2", "seconds")
 _Z = 1.959964
@@ -36,20 +38,20 @@ class Summary:
         self._sums: pd.DataFrame | None = None
 
     def add(self, rows: pd.DataFrame) -> Summary:
+        """Rows of images that it has not had yet. Repeats of one image are averaged."""
         if rows.empty:
             return self
-        means = rows.reindex(columns=list(_MEANS))
         correct, clean = rows["correct"], rows["clean_correct"]
-        terms = pd.concat([rows[_KEYS], means, means.pow(2).add_suffix("_squared")], axis=1).assign(
-            images=1,
-            correct=correct,
-            clean_correct=clean,
-            undefended_correct=rows["undefended_correct"],
-            confidence=rows["confidence"],
-            flipped=(clean - correct).clip(lower=0),
-            disagreement=(correct - clean).abs(),
+        names = rows.reindex(columns=[*_KEYS, *_IMAGE]).astype("str").fillna("")
+        values = rows.reindex(columns=[*_MEANS, *_SHARES.values(), *_PLAIN]).astype(float)
+        values = values.assign(
+            flipped=(clean - correct).clip(lower=0), disagreement=(correct - clean).abs()
         )
-        both = terms if self._sums is None else pd.concat([self._sums, terms])
+        by_image = pd.concat([names, values], axis=1).groupby([*_KEYS, *_IMAGE], sort=False).mean()
+        means = by_image[list(_MEANS)]
+        squares, counts = means.pow(2).add_suffix("_squared"), means.notna().add_suffix("_count")
+        terms = pd.concat([by_image, squares, counts], axis=1).assign(images=1).droplevel([*_IMAGE])
+        both = pd.concat([self._sums, terms.reset_index()])
         self._sums = both.groupby(_KEYS, sort=False, as_index=False).sum(min_count=1)
         return self
 
@@ -70,9 +72,10 @@ class Summary:
         )
         figures["defense_ratio"] = _ratio(sums["correct"], right_before, sums["disagreement"])
         for name in _MEANS:
-            mean = sums[name] / count
-            variance = ((sums[f"{name}_squared"] - count * mean**2) / (count - 1)).clip(lower=0)
-            spread = special.stdtrit(count - 1, 0.975) * (variance / count) ** 0.5
+            known = sums[f"{name}_count"].astype(float)
+            mean = sums[name] / known
+            variance = ((sums[f"{name}_squared"] - known * mean**2) / (known - 1)).clip(lower=0)
+            spread = special.stdtrit(known - 1, 0.975) * (variance / known) ** 0.5
             top = 1 if name in ("matching_rate", "ssim") else np.inf
             figures[name] = (mean, (mean - spread).clip(lower=0), (mean + spread).clip(upper=top))
         columns = {
@@ -80,7 +83,7 @@ class Summary:
             for name, triple in figures.items()
             for suffix, values in zip(("", "_low", "_high"), triple, strict=True)
         }
-        plain = {name: sums[name] / count for name in ("confidence", "undefended_correct")}
+        plain = {name: sums[name] / count for name in _PLAIN}
         return pd.concat([sums[[*_KEYS, "images"]], pd.DataFrame(columns | plain)], axis=1)
 
 
@@ -98,7 +101,10 @@ def _ratio(
 
 
 def summarize(rows: pd.DataFrame) -> pd.DataFrame:
-    """Accuracy, defense ratio and the other means of `evaluate`'s rows, with 95% intervals."""
+    """Accuracy, defense ratio and the other means of `evaluate`'s rows, with 95% intervals.
+
+    Each model has its own lines. An image that was tested with several seeds counts once.
+    """
     return Summary().add(rows).table()
 
 

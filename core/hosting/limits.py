@@ -1,14 +1,15 @@
-"""What the dashboard's visitors may do. Scripts and the command line are never limited."""
+"""When a server is shared, and the limits that its host has set."""
 
 import dataclasses
 import functools
 import ipaddress
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import InputError, RefusedError
+from ..errors import InputError
+from ..settings.options import DEFAULT_MODEL
 from ..settings.toml_files import check_keys, read_toml
 
 
@@ -16,7 +17,7 @@ from ..settings.toml_files import check_keys, read_toml
 class Limits:
     """What a shared server allows each visitor. docs/deployment.md explains each."""
 
-    models: list[str] = field(default_factory=lambda: ["resnet50.a1_in1k"])
+    models: list[str] = field(default_factory=lambda: [DEFAULT_MODEL])
     sets: Mapping[str, str] = field(default_factory=dict)
     learn: bool = True
     dictionary_mb: int = 320
@@ -28,15 +29,6 @@ class Limits:
     runs: int = 20
     upload_mb: int = 25
     megapixels: int = 25
-
-
-@dataclass
-class _Server:
-    is_serving: bool = False
-    limits: Limits | None = None
-
-
-server = _Server()
 
 
 def is_loopback(address: str | None) -> bool:
@@ -52,10 +44,6 @@ def limits_for(address: str | None) -> Limits | None:
     asked = os.environ.get("DEFENSELAB_SHARED", "").lower() not in ("", "0", "false", "no")
     file = os.environ.get("DEFENSELAB_LIMITS", "")
     return read_limits(file) if asked or file or not is_loopback(address) else None
-
-
-def start_serving(address: str | None) -> None:
-    server.is_serving, server.limits = True, limits_for(address)
 
 
 @functools.cache
@@ -76,28 +64,3 @@ def read_limits(file: str) -> Limits:
         raise InputError(f"{file}: there is no set at {missing[0]!r}.")
     values["sets"] = sets
     return Limits(**values)
-
-
-def limits() -> Limits | None:
-    """None unless this process is a shared server."""
-    return server.limits
-
-
-def refuse_if_shared(what: str) -> None:
-    if server.limits:
-        raise RefusedError(f"This is a shared server, so only its host can {what}.")
-
-
-def check_learning() -> None:
-    if server.limits and not server.limits.learn:
-        refuse_if_shared("learn what this setting needs")
-
-
-def named_at_start(variable: str) -> list[str]:
-    """Models or plug-ins that whoever started the program has listed, separated by semicolons."""
-    return [name.strip() for name in os.environ.get(variable, "").split(";") if name.strip()]
-
-
-def add_to_start_up_list(variable: str, names: Sequence[str] | None) -> None:
-    if names:
-        os.environ[variable] = ";".join([*named_at_start(variable), *names])

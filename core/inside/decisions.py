@@ -1,4 +1,4 @@
-"""Inside the classifier: where it looks, and its answers on a plane through an image."""
+"""Inside the classifier: where it looks, and its predictions on a plane through an image."""
 
 from typing import Any
 
@@ -57,6 +57,7 @@ def decision_plane(
     attacked: Tensor,
     along: Tensor,
     across: Tensor,
+    draw: int,
     progress: Progress,
 ) -> Tensor:
     """[across, along] predictions, in steps of the perturbation and of one at right angles."""
@@ -70,6 +71,6 @@ def decision_plane(
         progress(index / len(points), "Classifying the points of the plane")
         images = round_to_8_bits(clean + torch.tensordot(batch, torch.stack([random, noise]), 1))
         same_draw = clean.expand_as(images)
-        defended = round_to_8_bits(defense.reconstruct(images, drawn_for=same_draw).images)
+        defended = round_to_8_bits(defense.reconstruct(images, draw, drawn_for=same_draw).images)
         predictions.append(classifier.probabilities(defended).argmax(1))
     return torch.cat(predictions).view(len(across), len(along)).cpu()

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..compute.linalg import inner_products
+from ..compute.progress import Progress
 from ..defenses.d3.candidates import training_saliency
 from ..defenses.d3.defense import D3, D3Stage
 from ..defenses.d3.dictionary import Learner, channel_means
@@ -48,15 +49,17 @@ class Sampled:
     kept: Tensor  # Which of them became atoms of the first level.
 
 
-def sampled_patches(stage: D3Stage, setup: Setup, count: int = 4) -> list[Sampled]:
+def sampled_patches(
+    stage: D3Stage, setup: Setup, progress: Progress, count: int = 4
+) -> list[Sampled]:
     """The first `count` training images that gave an atom."""
-    learner = Learner(stage.settings.recipe, setup)
+    learner = Learner(stage.settings.recipe, setup, progress)
     views = setup.training.views()
     views = views[: max(count, len(views) // 4)]
-    maps = training_saliency(setup.original, setup.training, setup.progress)
+    maps = training_saliency(setup.original, setup.training, progress)
     places, kept = list[Tensor](), []
     for place, block in itertools.islice(learner.located_patches(0), SAMPLED_BLOCKS):
-        setup.progress(len(places) / SAMPLED_BLOCKS, "Finding where atoms were sampled")
+        progress(len(places) / SAMPLED_BLOCKS, "Finding where atoms were sampled")
         shown = place[:, 0] < len(views)
         candidates = functional.normalize(block[shown.to(block.device)], dim=1)
         places.append(place[shown])
@@ -77,9 +80,11 @@ def sampled_patches(stage: D3Stage, setup: Setup, count: int = 4) -> list[Sample
     ]
 
 
-def nearest_angles(settings: D3, setup: Setup, diversity: float) -> Tensor:
+def nearest_angles(settings: D3, setup: Setup, diversity: float, progress: Progress) -> Tensor:
     """Degrees from each atom to its nearest, in a small first level learned at this diversity."""
-    candidates = itertools.islice(Learner(settings.recipe, setup).patches(0), SAMPLED_BLOCKS)
+    candidates = itertools.islice(
+        Learner(settings.recipe, setup, progress).patches(0), SAMPLED_BLOCKS
+    )
     atoms = select_atoms(candidates, ANGLE_ATOMS, diversity, lambda _: None)
     cosines = (atoms @ atoms.T).abs().fill_diagonal_(0)
     return cosines.amax(1).clamp_max(1).acos().rad2deg().cpu() if len(atoms) else torch.empty(0)

@@ -1,4 +1,4 @@
-"""A network together with all that is needed to feed it and read its answer."""
+"""A network together with all that is needed to feed it and read its output."""
 
 import copy
 from collections.abc import Collection, Sequence
@@ -10,8 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from ..compute.device import batch_size, device
+from ..compute.torch_settings import computing
 from ..data.classes import Classes
 from ..data.framing import Framing
+from ..errors import InputError
 from ..storage.digest import digest
 from .convolutions import QuickConvolutions
 
@@ -41,7 +43,7 @@ class Classifier(nn.Module):
 
     mean: Tensor
     std: Tensor
-    restricted_to: tuple[int, ...] = ()  # If given, the only classes that it may answer with.
+    restricted_to: tuple[int, ...] = ()  # If given, the only classes that it may predict.
 
     def __init__(
         self,
@@ -54,14 +56,16 @@ class Classifier(nn.Module):
         std: Sequence[float],
         history: History | None = None,
         normalize: bool = True,
-        behaviour: Sequence[Tensor] = (),
+        behaviour: Sequence[object] = (),
     ) -> None:
         super().__init__()
         self.network = network
         self.name = name
         self.history = history or History()
         self.normalize = normalize
-        self.behaviour = behaviour  # Sample outputs, where weights alone may not tell models apart.
+        self.behaviour = (
+            behaviour  # Code and sample outputs, where weights may not tell models apart.
+        )
         self.framing = framing
         self.classes = classes
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(-1, 1, 1))
@@ -92,12 +96,16 @@ class Classifier(nn.Module):
         return {k: value for k, value in vars(self).items() if k not in _DERIVED}
 
     def restricted(self, classes: Collection[int]) -> Classifier:
-        """The same network, answering only with `classes`, which keep their indices."""
+        """The same network, predicting only `classes`, which keep their indices."""
         if not classes:
             return self
+        if max(classes) >= len(self.classes) or len(set(classes)) < 2:
+            raise InputError(
+                f"restricted_to must name two or more classes from 0 to {len(self.classes) - 1}."
+            )
         view = copy.copy(self)
         view.restricted_to, view.name = (
-            tuple(sorted(classes)),
+            tuple(sorted(set(classes))),
             f"{self.name} ({len(classes)} classes)",
         )
         vars(view).update(_unrestricted=self, key=digest(self.key, view.restricted_to))
@@ -112,9 +120,12 @@ class Classifier(nn.Module):
     def key(self) -> str:
         """A digest of the architecture and the weights, for cache keys."""
         weights = self.state_dict().values()
-        particulars = (*self.behaviour, *self.restricted_to, *["raw"] * (not self.normalize))
+        particulars = [*self.behaviour, *self.restricted_to]
+        if not self.normalize:
+            particulars.append("raw")
         return digest(repr(self.network), self.framing, *weights, *particulars)
 
+    @computing()
     @torch.no_grad()
     def probabilities(self, images: Tensor) -> Tensor:
         """[N, classes], for a batch of any length."""

@@ -4,7 +4,8 @@ from torch import Tensor
 
 from ..data.framing import Framing
 from ..data.images import ImageSource, decode, read_file, to_tensor
-lazy from .loading import Model, as_classifier
+lazy from ..settings.options import Model
+lazy from .loading import as_classifier
 
 
 def load_image(

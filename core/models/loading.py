@@ -1,14 +1,15 @@
 """From a name or a module to a `Classifier`."""
 
+import contextlib
 import copy
 import os
 import threading
 
-import torch
-from torch import nn
-
 from ..compute.progress import WAITING, Progress, silent
-from ..hosting import limits as hosting
+from ..compute.torch_settings import computing
+from ..data.classes import IMAGENET
+from ..errors import InputError
+from ..settings.options import DEFAULT_MODEL, Model
 from ..storage import trained
 from ..storage.lru import LRUCache
 from . import model_files
@@ -16,7 +17,6 @@ from .classifier import Classifier
 from .wrapping import wrap_classifier
 lazy from .trained import load_named
 
-DEFAULT_MODEL = "resnet50.a1_in1k"
 SUGGESTED_MODELS = {
     DEFAULT_MODEL: "ResNet-50",
     "resnet18.a1_in1k": "ResNet-18",
@@ -26,13 +26,13 @@ SUGGESTED_MODELS = {
     "mobilenetv3_small_100.lamb_in1k": "MobileNetV3 small",
 }
 
-type Model = str | os.PathLike[str] | nn.Module
 
+_OTHER_RESNET = "resnet50.tv_in1k"
 _shared = LRUCache[Classifier](limit=4)
 _loading = threading.Lock()
 
 
-@torch.inference_mode(False)  # Tensors made in that mode could never be attacked.
+@computing()
 def load_classifier(
     name: str | os.PathLike[str] = DEFAULT_MODEL, *, progress: Progress = silent
 ) -> Classifier:
@@ -42,46 +42,53 @@ def load_classifier(
     """
     name = os.fspath(name)
     if model_files.is_user_model(name):
-        model_files.check_may_load(name)
         return model_files.load_user_model(name)
 
     return load_named(name, progress)
 
 
-def offered_models() -> list[str]:
-    """For menus. On a shared server, they are the only ones that a visitor may choose."""
-    named = hosting.named_at_start("DEFENSELAB_MODELS")
-    if limits := hosting.limits():
-        return list(dict.fromkeys([*named, *limits.models]))
-    return list(dict.fromkeys([*named, *SUGGESTED_MODELS, *trained.names()]))
-
-
 def _key(name: str) -> tuple[object, ...]:
-    if not model_files.is_user_model(name):
-        return name, trained.revision(name)
-    model_files.check_may_load(name)
-    return name, model_files.revision(name)
+    return name, (model_files.revision if model_files.is_user_model(name) else trained.revision)(
+        name
+    )
 
 
 def if_loaded(name: str) -> Classifier | None:
     return _shared.peek(_key(name))
 
 
-def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
-    """The classifier that a public function's `model` argument stands for."""
-    if isinstance(model, Classifier):
-        return copy.copy(model)  # The caller may have changed the weights since their digest.
-    if isinstance(model, os.PathLike):
-        model = os.fspath(model)
-    if not isinstance(model, str):
-        return wrap_classifier(model)
-    if model_files.is_user_model(model) and not hosting.server.is_serving:
-        return load_classifier(model, progress=progress)  # Its code or weights may have changed.
-    if loaded := if_loaded(model):
+def shared_classifier(name: str, progress: Progress = silent) -> Classifier:
+    """One copy for all callers, loaded again when its files change."""
+    if loaded := if_loaded(name):
         return loaded
     while not _loading.acquire(timeout=0.1):
         progress(0, WAITING)
     try:
-        return _shared.get(_key(model), lambda: load_classifier(model, progress=progress))
+        return _shared.get(_key(name), lambda: load_classifier(name, progress=progress))
     finally:
         _loading.release()
+
+
+def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
+    """The classifier that a public function's `model` argument stands for, as it is now."""
+    if isinstance(model, Classifier):
+        return copy.copy(model)  # The caller may have changed the weights since their digest.
+    if not isinstance(model, str | os.PathLike):
+        return wrap_classifier(model)
+    # The user's code can read weights from anywhere, so no file's date can vouch for them.
+    load = load_classifier if model_files.is_user_model(os.fspath(model)) else shared_classifier
+    return load(os.fspath(model), progress=progress)
+
+
+def default_surrogate(classifier: Classifier) -> str | None:
+    """Another ResNet-50, or another network that the user has trained for the same task."""
+    related = (classifier.unrestricted.name, classifier.history.base)
+    if classifier.classes.task == IMAGENET:
+        return DEFAULT_MODEL if _OTHER_RESNET in related else _OTHER_RESNET
+    for name in trained.names():
+        with contextlib.suppress(InputError):
+            about = trained.record(name)
+            is_alike = classifier.classes.task == about.task != ""
+            if is_alike and not about.base and name not in related:
+                return name
+    return None

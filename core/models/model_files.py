@@ -1,7 +1,6 @@
 """The user's own classifier: a factory function, or a model file that describes it."""
 
 import copy
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,10 @@ from torch import nn
 lazy import timm
 lazy from torchvision import models
 
-from ..cli.command_line import program_name
 from ..data.pixels import PHOTO
 from ..errors import InputError, one_line
-from ..hosting import limits as hosting
 from ..settings.toml_files import Examples, check_keys, read_toml
-from ..settings.user_code import import_function
+from ..settings.user_code import import_function, modified_at, referenced_file
 from .checkpoints import load_checkpoint
 from .classifier import Classifier
 from .wrapping import wrap_classifier
@@ -43,23 +40,13 @@ def is_user_model(name: str) -> bool:
 
 
 def revision(name: str) -> tuple[int, ...]:
-    """Changes when a model file, or anything beside it that it names, is saved again."""
-    path = Path(name).expanduser()
-    if not (name.lower().endswith(".toml") and path.is_file()):
-        return ()
-    named = (
-        path.parent / str(value) for value in read_toml(path).values() if isinstance(value, str)
-    )
-    return tuple(each.stat().st_mtime_ns for each in (path, *named) if each.is_file())
-
-
-def check_may_load(name: str) -> None:
-    """A model file can name code, so neither it nor a factory may come from a browser."""
-    if hosting.server.is_serving and name not in hosting.named_at_start("DEFENSELAB_MODELS"):
-        raise InputError(
-            "To use your own model here, name it at start-up: "
-            f"{program_name()} --model {shlex.quote(name)}"
-        )
+    """Changes when a factory's file, a model file or any file that it names is saved again."""
+    path = referenced_file(name)
+    named = []
+    if path and path.suffix.lower() == ".toml" and path.is_file():
+        texts = [value for value in read_toml(path).values() if isinstance(value, str)]
+        named = [path.parent / (referenced_file(text) or Path(text).expanduser()) for text in texts]
+    return tuple(map(modified_at, (path, *named)))
 
 
 def load_user_model(name: str) -> Classifier:

@@ -8,7 +8,6 @@ from torch import nn
 from ..compute.progress import Progress, silent
 from ..data.tasks import TASKS, Task
 from ..errors import InputError
-from ..hosting import limits as hosting
 from ..storage import trained
 from .classifier import Classifier, History
 from .fusion import speed_up
@@ -69,7 +68,6 @@ def check_model_name(name: str) -> None:
 
 def import_model(file_name: str, content: bytes) -> str:
     """Keep an exported model under its file's name, if it loads. Returns that name."""
-    hosting.refuse_if_shared("import a model")
     stem = file_name.lower().removesuffix(trained.SUFFIX)
     name = re.sub(r"[^a-z0-9._]+", "-", stem).strip("-._") or "imported"
     check_model_name(name)

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from ..compute.device import device
+from ..compute.torch_settings import computing
 from ..data.classes import Classes, imagenet_classes, numbered_classes
 from ..data.framing import Framing
 from ..data.pixels import PHOTO, Shape
 from ..errors import InputError
-from ..settings.user_code import is_random
+from ..settings.user_code import is_random, is_user_code, source_files
 from ..storage.digest import generator
 from .classifier import Classifier
 
@@ -23,7 +24,7 @@ _PROBABILITIES = (
 _TYPICAL_PIXELS = {3: ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), 1: ((0.449,), (0.226,))}
 
 
-@torch.inference_mode(False)
+@computing()
 def wrap_classifier(
     module: nn.Module,
     shape: Shape = PHOTO,
@@ -55,6 +56,7 @@ def wrap_classifier(
         classes = Classes(tuple(map(str, class_names)))
     else:
         raise InputError(f"The model has {count} classes, but {len(class_names)} names were given.")
+    code = source_files(filter(is_user_code, {type(each) for each in network.modules()}))
     typical_mean, typical_std = _TYPICAL_PIXELS[shape[0]]
     classifier = Classifier(
         network,
@@ -64,7 +66,7 @@ def wrap_classifier(
         mean=typical_mean if mean is None else mean,
         std=typical_std if std is None else std,
         normalize=mean is not None,
-        behaviour=(scores.cpu(), gradient.cpu()),
+        behaviour=(scores.cpu(), gradient.cpu(), *code),
     )
     vars(classifier)["wrapped_as"] = {
         **{"shape": shape, "class_names": class_names, "mean": mean, "std": std},

@@ -11,7 +11,8 @@ from pathlib import Path, PurePath
 lazy import pandas as pd
 
 from ..errors import InputError
-from ..storage.folders import ASSETS, write_whole
+from ..storage.files import write_file
+from ..storage.folders import ASSETS
 from ..storage.runs import Run
 from .published import Cell, find_table
 
@@ -87,7 +88,7 @@ def add_to_record(path: Path, new: Iterable[Measurement]) -> None:
     """A cell that the file already has is replaced."""
     cells = {each.place: each for each in (*(read_record(path) if path.exists() else ()), *new)}
     lines = [json.dumps(asdict(cells[place]), ensure_ascii=False) for place in sorted(cells)]
-    write_whole(path, ("[\n" + ",\n".join(lines) + "\n]\n").encode())
+    write_file(path, ("[\n" + ",\n".join(lines) + "\n]\n").encode())
 
 
 def figure_text(value: float, measure: str) -> str:

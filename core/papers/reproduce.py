@@ -1,22 +1,24 @@
 """Running a published table's protocol. Each row is a saved run, which can be resumed."""
 
+import functools
 import os
-import shlex
 from collections.abc import Sequence
 from pathlib import PurePath
 
-import torch
-
+from ..cli.command_line import command_line
 from ..compute.progress import Progress, part, silent
+from ..compute.torch_settings import computing
 from ..data.opening import open_set
 from ..data.tasks import TASKS
 from ..errors import InputError
+from ..evaluation.loop import Evaluation
 from ..evaluation.plan import Plan
 from ..evaluation.summary import summarize
 from ..models.loading import as_classifier
 from ..storage import trained
 from ..storage.runs import RunStore
 from ..studies.saved_runs import execute, open_run, saved_rows
+from ..studies.study import Study
 from ..training.finetuning import finetune
 from ..training.tasks import train
 from .measured import Measurement, measurements
@@ -25,7 +27,7 @@ from .published import Cell, Table, find_table
 type Source = str | os.PathLike[str] | None
 
 
-@torch.inference_mode(False)
+@computing()
 def reproduce(
     table: str,
     data: Source = None,
@@ -54,30 +56,33 @@ def reproduce(
         first, share = cells[0], part(progress, index, len(chosen))
         standard = first.task if first.task in TASKS else "imagenette"
         plan = Plan(
-            data or standard,
-            _prepared_model(first, model, train_data or f"{standard}-train", seed, share),
-            tuple(cell.attack for cell in cells),
-            tuple(cell.defense for cell in cells),
-            (first.threat,),
-            limit,
-            seed,
+            data=data or standard,
+            model=_prepared_model(first, model, train_data or f"{standard}-train", seed, share),
+            attacks=[cell.attack for cell in cells],
+            defenses=[cell.defense for cell in cells],
+            threats=first.threat,
+            limit=limit,
+            seed=seed,
             classes=first.classes,
         )
-        flags = {"row": [list(found.rows).index(first.row) + 1], "column": columns}
-        flags |= {"data": _name(data), "train-data": _name(train_data)}
-        flags |= {"model": [model] if model else [], "limit": [limit], "seed": [seed]}
-        words = [word for key, given in flags.items() if given for word in (f"--{key}", *given)]
-        command = shlex.join(["defenselab", "reproduce", table, *map(str, words)])
-        options = {"table": table, "row": first.row, "command": command}
-        run = open_run(store, f"{found.paper}, {found.title}: {first.row}", "sweep", plan, options)
-        execute(store, run, share)
+        # The command is meant to be shared, so it leaves the user's folders out.
+        command = command_line(
+            ["reproduce", table],
+            {"row": list(found.rows).index(first.row) + 1, "column": list(columns)}
+            | {
+                "data": data and PurePath(data).name,
+                "train_data": train_data and PurePath(train_data).name,
+            }
+            | {"model": model, "limit": limit, "seed": seed},
+            portable=True,
+        )
+        study = Study("sweep", plan, {"table": table, "row": first.row, "command": command})
+        opener = functools.partial(Evaluation, plan)
+        name = f"{found.paper}, {found.title}: {first.row}"
+        run = open_run(store, name, study, opener, share, timed=first.measure == "seconds")
+        execute(store, run, opener, share)
         results += measurements(run, summarize(saved_rows(store, run)))
     return results
-
-
-def _name(source: Source) -> list[str]:
-    """The command is meant to be shared, so it leaves the user's folders out."""
-    return [PurePath(source).name] if source else []
 
 
 def _chosen_cells(

@@ -6,8 +6,8 @@ from torch.nn import functional
 
 from ..data.pixels import l2_norms
 from ..defenses.base import Reconstruction
+from ..settings.options import MATCH_TOLERANCE
 
-MATCH_TOLERANCE = 8 / 255
 TILE = 16
 
 

@@ -1,88 +1,95 @@
-"""One image, clean and attacked, behind one defense: what the playground shows."""
+"""What became of one image in one case."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..data.pixels import from_bytes, to_bytes
-from ..data.training_images import are_copies
-from ..defenses.base import Defense
-from ..models.classifier import Classifier
-from .batch import Batch
-from .metrics import matching_patches, psnr, reconstruction_error, ssim
-from .setup import Setup
+from ..data.pixels import from_bytes
+from ..storage.cache import Entry
+
+VIEW_TITLES = {
+    "clean": "Clean",
+    "attacked": "Attacked",
+    "defended_clean": "Clean, defended",
+    "defended_attacked": "Attacked, defended",
+}
+
+
+@dataclass(frozen=True)
+class Figures:
+    """The measured columns of a row, as docs/api.md explains them. A quick run lacks the last."""
+
+    label: int
+    matching_rate: float
+    reconstruction_error: float
+    psnr: float
+    ssim: float
+    linf: float
+    l2: float
+    fooled: bool
+    seconds: float
+    prediction: int | None = None
+    correct: float | None = None
+    confidence: float | None = None
+    clean_correct: float | None = None
+    undefended_correct: bool | None = None
+    outcomes: str | None = None
+    clean_outcomes: str | None = None
+
+    def as_entry(self) -> Entry:
+        """One tensor, since many small ones take several times as long to store."""
+        text = bytearray(json.dumps(vars(self)).encode())
+        return {"figures": torch.frombuffer(text, dtype=torch.uint8)}
 
 
 @dataclass(frozen=True)
 class ClassifiedImage:
-    """An 8-bit image [C, H, W] and the classifier's answer to exactly those pixels, on the CPU."""
+    """A picture [C, H, W], and the classifier's probabilities for exactly those pixels."""
 
-    image: Tensor
+    levels: Tensor  # From 0 to 255.
     probabilities: Tensor
+
+    @property
+    def image(self) -> Tensor:
+        return from_bytes(self.levels)
 
     @property
     def prediction(self) -> int:
         return int(self.probabilities.argmax())
 
 
-def classify(classifier: Classifier, images: Tensor) -> list[ClassifiedImage]:
-    answers = classifier.probabilities(images)
-    return [ClassifiedImage(*pair) for pair in zip(images.cpu(), answers.cpu(), strict=True)]
+@dataclass(frozen=True)
+class Pictures:
+    """On the CPU. For a random defense, they are those of the first draw."""
+
+    views: Mapping[str, ClassifiedImage]  # By the names in `VIEW_TITLES`.
+    matches: Tensor  # [rows, columns] of booleans.
+    has_patches: bool
+    confidence_by_step: list[float]  # In the true class, while it was attacked.
+    level_sizes: list[int]
+    was_learned_from: bool
 
 
 @dataclass(frozen=True)
-class Trial:
-    defended_clean: ClassifiedImage
-    defended_attacked: ClassifiedImage
-    matches: Tensor  # [rows, columns] of booleans.
-    has_patches: bool
-    reconstruction_error: float
-    psnr: float
-    ssim: float
-    level_sizes: tuple[int, ...]
-    was_learned_from: bool
+class Outcome:
+    figures: Figures
+    pictures: Pictures | None
 
-    @property
-    def matching_rate(self) -> float:
-        return float(self.matches.float().mean())
-
-
-def run_trial(
-    setup: Setup, defense: Defense, clean: Batch, attacked: Batch, draw: int, tolerance: float
-) -> Trial:
-    classifier, progress = setup.classifier, setup.progress
-
-    def measure() -> dict[str, Tensor]:
-        before, after = (
-            each.defended(defense, draw, clean, progress) for each in (clean, attacked)
+    @classmethod
+    def of(cls, entry: Entry) -> Outcome:
+        figures = Figures(**json.loads(entry["figures"].numpy().tobytes()))
+        if "views" not in entry:
+            return cls(figures, None)
+        views = map(
+            ClassifiedImage, entry["views"].cpu(), entry["probabilities"].cpu(), strict=True
         )
-        progress(1, "Classifying")
-        both = torch.cat([before.images, after.images])
-        metrics = [each(clean.images, before.images) for each in (reconstruction_error, psnr, ssim)]
-        return {
-            "images": to_bytes(both),
-            "probabilities": classifier.probabilities(both),
-            "matches": matching_patches(before, after, tolerance)[0],
-            "has_patches": torch.tensor(before.patches is not None),
-            "metrics": torch.cat(metrics),
-        }
-
-    key = (classifier.key, defense.key, clean.key, attacked.key, draw, tolerance)
-    entry = {k: v.cpu() for k, v in setup.stored_result("trials", key, measure, progress).items()}
-    defended_clean, defended_attacked = map(
-        ClassifiedImage, from_bytes(entry["images"]), entry["probabilities"], strict=True
-    )
-    error, decibels, similarity = entry["metrics"].tolist()
-    learned = defense.learned_from + classifier.history.learned_from
-    return Trial(
-        defended_clean,
-        defended_attacked,
-        matches=entry["matches"],
-        has_patches=bool(entry["has_patches"]),
-        reconstruction_error=error,
-        psnr=decibels,
-        ssim=similarity,
-        level_sizes=tuple(len(level) for level in defense.dictionaries),
-        was_learned_from=bool(are_copies(clean.images, learned)),
-    )
+        details = ("has_patches", "confidence_by_step", "level_sizes", "was_learned_from")
+        plain: dict[str, Any] = {name: entry[name].tolist() for name in details}
+        return cls(
+            figures,
+            Pictures(dict(zip(VIEW_TITLES, views, strict=True)), entry["matches"].cpu(), **plain),
+        )

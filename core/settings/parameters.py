@@ -35,10 +35,11 @@ class Parameter:
     in_levels: bool = False  # A whole number of 8-bit levels, such as 4/255.
     advanced: bool = False
     costly: bool = False  # Each further stop has to be learned first.
+    metavar: str = ""  # Marks a name or a path, which is checked where it is opened.
 
     @property
     def kind(self) -> type:
-        if self.choices:
+        if self.choices or self.metavar:
             return str
         return type(self.low if self.default is None else self.default)
 
@@ -55,31 +56,39 @@ class Parameter:
         number = "a whole number" if self.kind is int else "a number"
         if self.in_levels:
             return "0, or from 1/255 to 1, such as 4/255"
-        return f"{number} from {self.low:g} to {self.high:g}"
+        return f"{number} from {self.low:.10g} to {self.high:.10g}"
 
-    def accepts(self, value: Value) -> bool:
+    def accepts(self, value: Any) -> bool:
+        if self.metavar:
+            return True
         if value is None:
             return self.default is None
         if self.choices:
             return value in self.choices
-        if self.kind is bool or isinstance(value, bool | str):
-            return self.kind is bool and isinstance(value, bool)
+        if self.kind is bool:
+            return value in (True, False)
+        if isinstance(value, bool) or not hasattr(value, "__float__"):
+            return False
         if self.in_levels and 0 < value < 1 / 255 - 1e-7:
             return False  # It would be no change at all, and any model would seem to withstand it.
-        return self.low <= value <= self.high and (self.kind is float or value == int(value))
+        return bool(self.low <= value <= self.high and (self.kind is float or value == int(value)))
 
     def cast(self, value: Any) -> Any:
         """An accepted value as it takes effect: a fraction of a level cannot be spent."""
-        return math.floor(value * 255 + 1e-4) / 255 if self.in_levels else self.kind(value)
+        if self.in_levels and value is not None:
+            return math.floor(value * 255 + 1e-4) / 255
+        return value if self.metavar or value is None else self.kind(value)
 
     def parse(self, text: str) -> Value:
         """The value that `text` spells, or the text itself, which `accepts` will then refuse."""
-        if self.choices:
-            return text.lower()
+        if self.kind is str:
+            return text.lower() if self.choices else text
         if self.kind is bool:
             return _BOOLEANS.get(text.lower(), text)
         numerator, slash, denominator = text.partition("/")
         try:
+            if self.kind is int and text.isdecimal():
+                return int(text)  # A float would round a long seed.
             return float(numerator) / float(denominator if slash else 1)
         except ValueError, ZeroDivisionError:
             return text
@@ -95,30 +104,27 @@ class Parameter:
 
 
 def parameter(default: Value, label: str, help: str, **details: Any) -> Any:
-    """Declare a field of a `Settings` class. `details` are the other fields of `Parameter`."""
+    """Declare a field of a `Declared` class. `details` are the other fields of `Parameter`."""
     declared = Parameter(default, label, help, **details)
     return dataclasses.field(default=default, metadata={"parameter": declared})
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The validated settings of one attack or defense."""
-
-    name: ClassVar[str]
-    title: ClassVar[str]
-    summary: ClassVar[str] = ""
-    learns: ClassVar[bool] = False  # Whether it learns from training images.
+class Declared:
+    """A dataclass that holds its `parameter` fields to their declarations."""
 
     def __post_init__(self) -> None:
         for key, declared in self.parameters().items():
             value = getattr(self, key)
             if not declared.accepts(value):
                 raise InputError(
-                    f"{self.name}: {key} must be {declared.allowed}, "
+                    f"{self._title_of(key)} must be {declared.allowed}, "
                     f"not '{declared.format(value)}'."
                 )
-            if value is not None:
-                object.__setattr__(self, key, declared.cast(value))
+            object.__setattr__(self, key, declared.cast(value))
+
+    def _title_of(self, key: str) -> str:
+        return key
 
     @classmethod
     def suited_to(cls, shape: Shape) -> dict[str, dict[str, Any]]:
@@ -132,21 +138,27 @@ class Settings:
         return {
             field.name: replace(field.metadata["parameter"], **changes.get(field.name, {}))
             for field in dataclasses.fields(cls)
+            if field.metadata
         }
+
+
+@dataclass(frozen=True)
+class Settings(Declared):
+    """The validated settings of one attack or defense."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    summary: ClassVar[str] = ""
+    learns: ClassVar[bool] = False  # Whether it learns from training images.
+
+    def _title_of(self, key: str) -> str:
+        return f"{self.name}: {key}"
 
     @classmethod
     def create(cls, shape: Shape = PHOTO, /, **values: Any) -> Self:
         """Settings with `values`, and otherwise the defaults for images of this shape."""
         defaults = {key: declared.default for key, declared in cls.parameters(shape).items()}
         return cls(**(defaults | values))
-
-    def check_stops(self, shape: Shape) -> None:
-        """Refuse a value that no slider offers, as a shared server does."""
-        for key, declared in self.parameters(shape).items():
-            if declared.stops and getattr(self, key) not in (declared.default, *declared.stops):
-                raise InputError(
-                    f"{self.name}: on this shared server, {key} must be one of its slider's stops."
-                )
 
     @property
     def spec(self) -> str:

@@ -1,21 +1,67 @@
-"""The user's own code: importing it by name, and telling whether it is random."""
+"""The user's own code: importing it by name, and telling its versions apart."""
 
+import contextlib
 import importlib
+import inspect
 import itertools
 import os
 import pickle
 import random
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
+lazy import numpy as np
+lazy import torch
+lazy from torch import Tensor
 
 from ..errors import InputError, one_line
+
+
+def named_at_start(variable: str) -> list[str]:
+    """Models or plug-ins that whoever started the program has listed, separated by semicolons."""
+    return [name.strip() for name in os.environ.get(variable, "").split(";") if name.strip()]
+
+
+def add_to_start_up_list(variable: str, names: Sequence[str] | None) -> None:
+    if names:
+        os.environ[variable] = ";".join([*named_at_start(variable), *names])
+
+
+def referenced_file(reference: str) -> Path | None:
+    """The file in `model.toml` or `file.py:function`. Other names have none."""
+    file = reference if reference.lower().endswith(".toml") else reference.rpartition(":")[0]
+    return Path(file).expanduser() if file.lower().endswith((".toml", ".py")) else None
+
+
+def absolute_reference(reference: str) -> str:
+    """The same model or function, named so that it is found from any folder."""
+    return (
+        os.path.abspath(os.path.expanduser(reference)) if referenced_file(reference) else reference
+    )
+
+
+def modified_at(path: Path | None) -> int:
+    return path.stat().st_mtime_ns if path and path.is_file() else 0
+
+
+def source_files(objects: Iterable[Any]) -> list[bytes]:
+    """The content of the files that define these functions or classes."""
+    paths = set()
+    for each in objects:
+        with contextlib.suppress(TypeError, OSError):  # Built in, or typed into a shell.
+            paths.add(Path(inspect.getfile(each)))
+    return sorted(path.read_bytes() for path in paths if path.is_file())
+
+
+def is_user_code(value: object) -> bool:
+    """Whether it comes from a loose file, and not from an installed package or DefenseLab."""
+    module = inspect.getmodule(value)
+    path = getattr(module, "__file__", None) or ""
+    is_ours = module and module.__name__.startswith(("core.", "defenselab.", "torch."))
+    return bool(path) and "-packages" not in path and not is_ours
 
 
 def import_function(reference: str, folder: Path | None = None) -> Callable[..., Any]:

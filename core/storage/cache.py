@@ -1,13 +1,15 @@
 """Tensors on disk, keyed by a digest of everything that shaped them.
 
-An entry is built once however many threads and processes want it, written atomically, rebuilt when
-damaged, and evicted when it is the least recently used in a full cache.
+An entry is written atomically, rebuilt when damaged, and evicted when it is the least recently used
+in a full cache.
 """
 
 import contextlib
+import functools
 import itertools
 import logging
 import os
+import random
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,12 +22,14 @@ lazy import safetensors.torch
 from ..compute.progress import WAITING, Progress, silent
 from ..errors import InputError
 from .digest import digest
+from .files import atomic_write
 from .folders import cache_folder
 
 type Entry = dict[str, Tensor]
 
 # Raise this with any change that gives other results from the same key.
 RESULTS_VERSION = 2
+_BLOCK = 4096
 _CHECKSUM = "__checksum__"
 _log = logging.getLogger(__name__)
 _room_until_next_sweep: dict[Path, float] = {}
@@ -34,35 +38,35 @@ _room_until_next_sweep: dict[Path, float] = {}
 def cached(
     kind: str, key: object, build: Callable[[], Entry], progress: Progress = silent, about: str = ""
 ) -> Entry:
-    """The entry for `key`, on the CPU: read from disk, or built and stored.
+    """The entry for `key`, on the CPU: read, or built once however many processes want it.
 
     `about` describes an entry that users may want to list.
     """
     if (entry := load(kind, key)) is not None:
         return entry
-    with _locked(_path(kind, key), progress):
+    with _locked(entry_path(kind, key), progress):
         entry = load(kind, key)
         return store(kind, key, build(), about) if entry is None else entry
 
 
-def _path(kind: str, key: object) -> Path:
-    return cache_folder() / kind / f"{digest(RESULTS_VERSION, key)}.safetensors"
+def entry_path(kind: str, key: object) -> Path:
+    return cache_folder().joinpath(kind, f"{digest(RESULTS_VERSION, key)}.safetensors")
 
 
 def load(kind: str, key: object) -> Entry | None:
-    return read(_path(kind, key))
+    return read(entry_path(kind, key))
 
 
 def store(kind: str, key: object, entry: Entry, about: str = "") -> Entry:
     """Write an entry, replacing any earlier one. Returns it as `load` would."""
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in entry.items()}
-    _write(_path(kind, key), on_cpu, about)
+    _write(entry_path(kind, key), on_cpu, about)
     return on_cpu
 
 
 def discard(kind: str, key: object) -> None:
     with contextlib.suppress(OSError):
-        _path(kind, key).unlink()
+        entry_path(kind, key).unlink()
 
 
 def _checksum(entry: Entry) -> int:
@@ -88,23 +92,27 @@ def read(path: Path) -> Entry | None:
 
 
 def _write(path: Path, entry: Entry, about: str) -> None:
-    unfinished = path.with_suffix(".part")
+    checked = entry | {_CHECKSUM: torch.tensor(_checksum(entry))}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        checked = entry | {_CHECKSUM: torch.tensor(_checksum(entry))}
-        safetensors.torch.save_file(checked, unfinished, {"about": about})
-        unfinished.replace(path)
-        _evict(written=path.stat().st_size)
-    except (OSError, safetensors.SafetensorError) as error:
-        _log.warning("Could not write to the cache, so this will be computed again: %s", error)
-        with contextlib.suppress(OSError):
-            unfinished.unlink()
+        with atomic_write(path, durable=False) as unfinished:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            safetensors.torch.save_file(checked, unfinished, {"about": about})
+            written = disk_size(unfinished.stat())
+    except (InputError, safetensors.SafetensorError) as error:
+        _warn_once(path.parent, str(error).rpartition(": ")[2])
+    else:
+        _evict(written)
+
+
+@functools.cache
+def _warn_once(folder: Path, cause: str) -> None:
+    _log.warning("Results will be computed again each time. %s: %s", folder, cause)
 
 
 @contextlib.contextmanager
 def _locked(path: Path, progress: Progress) -> Iterator[None]:
-    # Entries of a kind share 256 locks, so that lock files do not pile up.
-    lock = filelock.FileLock(path.with_name(f"{path.name[:2]}.lock"))
+    """One lock for each entry, since building one may need others."""
+    lock = filelock.FileLock(path.with_suffix(".lock"))
     while not lock.is_locked:
         try:
             lock.acquire(timeout=0.1)
@@ -115,6 +123,9 @@ def _locked(path: Path, progress: Progress) -> Iterator[None]:
     try:
         yield
     finally:
+        # At worst, this lets two waiters both build an entry that the first writer gave up on.
+        with contextlib.suppress(OSError):
+            path.with_suffix(".lock").unlink()
         lock.release()
 
 
@@ -138,17 +149,24 @@ def entries(*kinds: str) -> list[tuple[Path, os.stat_result]]:
     return sorted(found, key=lambda entry: entry[1].st_mtime)
 
 
+def disk_size(stat: os.stat_result) -> int:
+    return max(stat.st_size, _BLOCK)
+
+
 def _evict(written: int) -> None:
     """Listing a large cache is slow, so do it once for each 2% of the limit that is written."""
     folder = cache_folder()
-    _room_until_next_sweep[folder] = _room_until_next_sweep.get(folder, 0) - written
+    if folder not in _room_until_next_sweep:  # At random, so that short commands take their turn.
+        _room_until_next_sweep[folder] = random.SystemRandom().uniform(0, 0.02 * size_limit())
+    _room_until_next_sweep[folder] -= written
     if _room_until_next_sweep[folder] > 0:
         return
     _room_until_next_sweep[folder] = 0.02 * size_limit()
     stored = entries()
-    excess = sum(stat.st_size for _, stat in stored) - 0.98 * size_limit()
+    excess = sum(disk_size(stat) for _, stat in stored) - 0.98 * size_limit()
     for path, stat in stored:
         if excess <= 0:
             break
-        path.unlink(missing_ok=True)
-        excess -= stat.st_size
+        with contextlib.suppress(OSError):
+            path.unlink()
+        excess -= disk_size(stat)

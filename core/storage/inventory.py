@@ -3,8 +3,8 @@
 import contextlib
 import io
 import re
-import tempfile
 import zipfile
+import zlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ import safetensors
 
 from ..errors import InputError
 from . import cache
+from .files import atomic_write
 from .folders import cache_folder
 
 _LEARNED = ("dictionaries", "autoencoders")
@@ -62,32 +63,26 @@ def import_learned(name: str, content: bytes) -> None:
         f"{name}: is damaged, or is not a dictionary or autoencoder from DefenseLab."
     )
     try:
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        with (
-            zipfile.ZipFile(io.BytesIO(content)) as archive,
-            tempfile.TemporaryDirectory(dir=cache_folder()) as scratch,
-        ):
+        with zipfile.ZipFile(io.BytesIO(content)) as archive, contextlib.ExitStack() as writes:
             members = archive.namelist()
             size = sum(member.file_size for member in archive.infolist())
             if not members or not all(map(_MEMBER.fullmatch, members)) or size > _LARGEST_IMPORT:
                 raise problem
-            archive.extractall(scratch)
-            if any(cache.read(Path(scratch, member)) is None for member in members):
-                raise problem
             for member in members:
-                (cache_folder() / member).parent.mkdir(exist_ok=True)
-                Path(scratch, member).replace(cache_folder() / member)
-    except (zipfile.BadZipFile, RuntimeError) as error:
+                unfinished = writes.enter_context(atomic_write(cache_folder() / member))
+                unfinished.parent.mkdir(parents=True, exist_ok=True)
+                unfinished.write_bytes(archive.read(member))
+                if cache.read(unfinished) is None:
+                    raise problem
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise problem from error
-    except OSError as error:
-        raise InputError(f"{cache_folder()}: cannot be written ({error.strerror}).") from error
 
 
 def usage() -> dict[str, int]:
     """Bytes by kind of entry, largest first."""
     sizes = Counter[str]()
     for path, stat in cache.entries():
-        sizes[path.parent.name] += stat.st_size
+        sizes[path.parent.name] += cache.disk_size(stat)
     return dict(sizes.most_common())
 
 

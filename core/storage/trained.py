@@ -10,7 +10,9 @@ import safetensors.torch
 from torch import Tensor
 
 from ..errors import InputError
-from .folders import data_folder, write_whole
+from ..settings.user_code import modified_at
+from .files import write_file
+from .folders import data_folder
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"
@@ -42,7 +44,7 @@ def exists(name: str) -> bool:
 
 def revision(name: str) -> int:
     """Changes when the model of that name is replaced. 0 if there is none."""
-    return _path(name).stat().st_mtime_ns if exists(name) else 0
+    return modified_at(_path(name)) if exists(name) else 0
 
 
 def names() -> list[str]:
@@ -105,7 +107,7 @@ def save(name: str, about: Record, values: dict[str, Tensor]) -> None:
 def add(name: str, content: bytes) -> None:
     """Keep an exported file under a new name."""
     check_new_name(name)
-    write_whole(_path(name), content, check=lambda unfinished: _record(unfinished, name))
+    write_file(_path(name), content, check=lambda unfinished: _record(unfinished, name))
 
 
 def delete(name: str, even_if_needed: bool = False) -> None:
@@ -113,7 +115,8 @@ def delete(name: str, even_if_needed: bool = False) -> None:
     tuned = []
     for other in names():
         with contextlib.suppress(InputError):
-            tuned += [other] * (record(other).base == name)
+            if record(other).base == name:
+                tuned.append(other)
     if tuned and not even_if_needed:
         raise InputError(f"{tuned[0]} was fine-tuned from {name}, and needs it. Delete that first.")
     if exists(name):

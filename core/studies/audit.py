@@ -4,7 +4,6 @@ from copy import replace
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 lazy import pandas as pd
 
 from ..attacks import parse_attack
@@ -12,19 +11,21 @@ from ..attacks.base import AttackSettings
 from ..attacks.gradient import BIM, FGSM, PGD
 from ..attacks.noise import Noise
 from ..attacks.square import Square
-from ..attacks.threats import FIXED_DRAW, default_surrogate
+from ..attacks.threats import FIXED_DRAW
 from ..compute.progress import Progress, silent
-from ..data.opening import Data
+from ..compute.torch_settings import computing
 from ..data.pixels import Shape, is_photo_sized
 from ..defenses import parse_defense
 from ..errors import InputError
 from ..evaluation.loop import Evaluation
-from ..evaluation.plan import Case, Plan, check_options
+from ..evaluation.plan import Plan, check_options
 from ..evaluation.rows import CASE, as_frame
 from ..evaluation.summary import wilson
-from ..models.loading import DEFAULT_MODEL, Model, as_classifier
+from ..models.loading import as_classifier, default_surrogate
+from ..settings.options import DEFAULT_MODEL, Data, Model
 from ..storage.runs import Json
 from .checks import Check, Scores, run_checks, worst_case
+from .study import Study
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ HEADLINES = {"clean": "Clean", "black": "Black box", "grey": "Grey box", "white"
 
 def plan_audit(
     defense: str, attack: str, size: str, model: Model, progress: Progress, **options: Any
-) -> tuple[Plan, Json]:
-    """The plan, and the case that plays each role in the checks."""
+) -> Study:
+    """Its options name the case that plays each role in the checks."""
     if size not in SIZES:
         raise InputError(f"size must be {' or '.join(SIZES)}, not '{size}'.")
     chosen, is_random = SIZES[size], any(each.is_random for each in parse_defense(defense))
@@ -68,7 +69,7 @@ def plan_audit(
     )
     if plan.draws < 2:
         raise InputError("An audit needs at least 2 draws.")
-    return plan, {"size": size, "roles": roles}
+    return Study("audit", plan, {"size": size, "roles": roles})
 
 
 def _roles(main: AttackSettings, queries: int, shape: Shape) -> dict[str, list[str]]:
@@ -99,17 +100,6 @@ def _roles(main: AttackSettings, queries: int, shape: Shape) -> dict[str, list[s
     }
     roles |= {role: [each.short_spec(shape), "white"] for role, each in attacks.items()}
     return roles | {"fixed": [spec, FIXED_DRAW]}
-
-
-def _cases(defense: str, roles: Json) -> list[Case]:
-    return list(dict.fromkeys(Case(attack, defense, threat) for attack, threat in roles.values()))
-
-
-def run_audit(
-    evaluation: Evaluation, progress: Progress, *, size: str, roles: Json
-) -> pd.DataFrame:
-    cases = _cases(evaluation.plan.defenses[0], roles)
-    return as_frame(row for rows in evaluation.run(cases, progress) for row in rows)
 
 
 @dataclass(frozen=True)
@@ -150,7 +140,7 @@ def report(rows: pd.DataFrame, roles: Json) -> Audit | None:
     return Audit(accuracies, per_image, run_checks(Scores(per_image, queries.queries)), rows)
 
 
-@torch.inference_mode(False)
+@computing()
 def audit(
     defense: str,
     data: Data = "gallery",
@@ -167,8 +157,9 @@ def audit(
     `options` are `limit`, `seed`, `train_data`, `surrogate`, `draws`, `eot` and `ignore_labels`.
     """
     check_options(options)
-    plan, settings = plan_audit(defense, attack, size, model, progress, data=data, **options)
-    evaluation = Evaluation(plan, progress, cluster=cluster)
-    result = report(run_audit(evaluation, progress, **settings), settings["roles"])
+    study = plan_audit(defense, attack, size, model, progress, data=data, **options)
+    evaluation = Evaluation(study.plan, progress, cluster=cluster)
+    rows = [*rows for rows in evaluation.run(study.cases, progress)]
+    result = report(as_frame(rows), study.options["roles"])
     assert result
     return result

@@ -9,22 +9,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 lazy import optuna
 
 from ..compute.progress import Progress, silent
-from ..data.opening import Data
+from ..compute.torch_settings import computing
 from ..data.pixels import Shape
 from ..defenses import known_defenses, leading_defenses
 from ..errors import InputError, RefusedError
 from ..evaluation.loop import Evaluation
-from ..evaluation.plan import Case, Plan, check_options
-from ..evaluation.rows import as_frame
-from ..evaluation.stream import Chunk
+from ..evaluation.plan import Plan, check_options
+from ..evaluation.rows import Row, as_frame
 from ..evaluation.summary import summarize
-from ..models.loading import DEFAULT_MODEL, Model
-from ..pipeline.measurement import Row
+from ..pipeline.batch import Batch
+from ..pipeline.case import CaseSpec
+from ..settings.options import DEFAULT_MODEL, Data, Model
 from ..storage.runs import Json
+from .study import Study
 
 ENOUGH_IMAGES = 50  # With fewer, a 95% interval is wider than ±14 points.
 _MOST_IMAGES = 400
@@ -62,17 +62,17 @@ def plan_search(
     give_up: float,
     seconds: float,
     **options: Any,
-) -> tuple[Plan, Json]:
+) -> Study:
     known = [name for name in leading_defenses() if name != "none"]
     if unknown := [name for name in defenses or () if name not in known]:
         raise InputError(f"A search takes names from {', '.join(known)}, not '{unknown[0]}'.")
     if not (0 <= give_up <= 1 and 0 < seconds <= 7 * 24 * 3600):
         raise InputError("A search gives up a share from 0 to 1, and takes up to a week.")
     plan = Plan(attacks=(attack,), defenses=tuple(defenses or known), threats=(threat,), **options)
-    return plan, {"give_up": give_up, "seconds": seconds}
+    return Study("search", plan, {"give_up": give_up, "seconds": seconds})
 
 
-@torch.inference_mode(False)
+@computing()
 def search(
     data: Data = "gallery",
     model: Model = DEFAULT_MODEL,
@@ -87,10 +87,14 @@ def search(
 ) -> Json:
     """The `winner`, its `held_out` accuracies, the `trials`, and whether images were `too_few`."""
     check_options(options)
-    plan, settings = plan_search(
+    study = plan_search(
         attack, defenses, threat, give_up, seconds, data=data, model=model, **options
     )
-    return run_search(Evaluation(plan, progress), progress, **settings)
+    return run_search(Evaluation(study.plan, progress), progress, **study.options)
+
+
+def search_batches(evaluation: Evaluation, split: str) -> Iterator[Batch]:
+    return evaluation.stream.batches(min(_MOST_IMAGES, evaluation.image_count // 2), split)
 
 
 def run_search(
@@ -102,16 +106,15 @@ def run_search(
             "A search needs at least 4 images: half to search on, and half to report on."
         )
     clock = _Clock(seconds, progress, time.monotonic())
-    each_half = min(_MOST_IMAGES, evaluation.image_count // 2)
-    chunks, undefended = [], []
-    for chunk in evaluation.stream.chunks(each_half, half=0):
-        rows = _rows(evaluation, chunk, "none", clock.reporter("Attacking the images to search on"))
-        undefended += rows[-len(chunk.names) :]
-        chunks.append(chunk)
+    batches, undefended = [], []
+    for batch in search_batches(evaluation, "searched"):
+        rows = _rows(evaluation, batch, "none", clock.reporter("Attacking the images to search on"))
+        undefended += rows[-len(batch) :]
+        batches.append(batch)
         if clock.used > _PREPARING:
             break
-    trials = _search(evaluation, chunks, _score("none", undefended), give_up, clock)
-    searched_on = [name for chunk in chunks for name in chunk.names]
+    trials = _search(evaluation, batches, _score("none", undefended), give_up, clock)
+    searched_on = [name for batch in batches for name in batch.names]
     finished = [trial for trial in trials if trial["images"] == len(searched_on)]
     baseline = trials[0]
     allowed = [
@@ -124,10 +127,10 @@ def run_search(
     )
 
     held_out: list[Row] = []
-    for chunk in evaluation.stream.chunks(each_half, half=1):
+    for batch in search_batches(evaluation, "held_out"):
         for spec in dict.fromkeys((winner["defense"], "none")):
             held_out += _rows(
-                evaluation, chunk, spec, clock.reporter("Testing the winner on new images")
+                evaluation, batch, spec, clock.reporter("Testing the winner on new images")
             )
         if clock.used > 1:
             break
@@ -136,7 +139,7 @@ def run_search(
     reported = table[table["attack"] == evaluation.plan.attacks[0]]
     return {
         "winner": winner["defense"],
-        "model": evaluation.classifier.name,
+        "model": held_out[0]["model"],
         "held_out": reported[kept].to_dict("records"),
         "held_out_images": list(dict.fromkeys(row["image"] for row in held_out)),
         "searched_images": searched_on,
@@ -145,38 +148,41 @@ def run_search(
     }
 
 
-def _rows(evaluation: Evaluation, chunk: Chunk, spec: str, progress: Progress) -> list[Row]:
+def _rows(evaluation: Evaluation, batch: Batch, spec: str, progress: Progress) -> list[Row]:
     plan = evaluation.plan
     cases = [
-        Case(attack, spec, plan.threats[0]) for attack in dict.fromkeys(("none", plan.attacks[0]))
+        CaseSpec(attack, spec, plan.threats[0])
+        for attack in dict.fromkeys(("none", plan.attacks[0]))
     ]
-    return [row for rows in evaluation.rows(chunk, cases, progress) for row in rows]
+    return [row for rows in evaluation.rows(batch, cases, progress) for row in rows]
 
 
 def _search(
-    evaluation: Evaluation, chunks: Sequence[Chunk], baseline: Json, give_up: float, clock: _Clock
+    evaluation: Evaluation, batches: Sequence[Batch], baseline: Json, give_up: float, clock: _Clock
 ) -> list[Json]:
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)  # It would announce the study.
     study = optuna.create_study(
         direction="maximize",
         sampler=optuna.samplers.TPESampler(seed=evaluation.plan.seed % 2**32, n_startup_trials=8),
         pruner=optuna.pruners.MedianPruner(n_startup_trials=3),
     )
+    optuna.logging.set_verbosity(verbosity)
     names = evaluation.plan.defenses
     for name in names:
-        study.enqueue_trial(_defaults(name, evaluation.shape))
+        study.enqueue_trial(_defaults(name, evaluation.setup.shape))
     tried, repeats = {"none": baseline}, 0
     while clock.used < _SEARCHING and repeats < 50:
         trial = study.ask()
-        spec = _propose(trial, names, evaluation.shape)
+        spec = _propose(trial, names, evaluation.setup.shape)
         repeats = repeats + 1 if spec in tried else 0
         if spec not in tried:
             tried[spec] = {"defense": spec, "images": 0}
             until = min(_SEARCHING, clock.used + _ONE_TRIAL)
             try:
                 for score in _try(
-                    evaluation, chunks, spec, clock.reporter(f"Trying {spec}", until)
+                    evaluation, batches, spec, clock.reporter(f"Trying {spec}", until)
                 ):
                     tried[spec] = score
                     trial.report(_value(score, give_up), score["images"])
@@ -193,14 +199,14 @@ def _search(
 
 
 def _try(
-    evaluation: Evaluation, chunks: Sequence[Chunk], spec: str, progress: Progress
+    evaluation: Evaluation, batches: Sequence[Batch], spec: str, progress: Progress
 ) -> Iterator[Json]:
     """The setting's score so far, after every few images."""
     rows: list[Row] = []
     looked = 0
-    for chunk in chunks:
-        rows += _rows(evaluation, chunk, spec, progress)[-len(chunk.names) :]
-        if len(rows) - looked >= _LOOK_EVERY or chunk is chunks[-1]:
+    for batch in batches:
+        rows += _rows(evaluation, batch, spec, progress)[-len(batch) :]
+        if len(rows) - looked >= _LOOK_EVERY or batch is batches[-1]:
             looked = len(rows)
             yield _score(spec, rows)
 

@@ -15,8 +15,10 @@ from ..compute.scheduler import Memoizer
 from ..data.pictures import OPENING_PHOTO, gallery_pictures
 from ..defenses import parse_defense
 from ..errors import InputError
-from ..models.classifier import Classifier
-from ..pipeline.scene import VIEW_TITLES, Scene
+from ..pipeline.case import CaseSpec
+from ..pipeline.outcome import VIEW_TITLES
+from ..pipeline.scene import Scene
+from ..pipeline.setup import Setup
 from ..settings.toml_files import Examples, check_keys
 from ..storage.folders import ASSETS
 from .glossary import sections
@@ -94,18 +96,14 @@ class Lesson:
             raise InputError(f"photos must be from 1 to 20, not {count}.")
         return attack, defense, check_threat(threat), int(count)
 
-    def scenes(self, memoize: Memoizer, classifier: Classifier, choices: Choices) -> list[Scene]:
-        attack, defense, threat, count = self.settings(choices)
-        shape, pictures = classifier.framing.shape, gallery_pictures(classifier.classes.task)
-        methods = parse_attack(attack, shape), parse_defense(defense, shape)
+    def scenes(self, memoize: Memoizer, setup: Setup, choices: Choices) -> list[Scene]:
+        *specs, count = self.settings(choices)
+        case, pictures = (
+            CaseSpec._make(specs).parse(setup.shape),
+            gallery_pictures(setup.classifier.classes.task),
+        )
         return [
-            Scene(
-                memoize,
-                classifier,
-                pictures[(self.photo - 1 + offset) % len(pictures)],
-                *methods,
-                threat,
-            )
+            Scene(memoize, setup, case, pictures[(self.photo - 1 + offset) % len(pictures)])
             for offset in range(count)
         ]
 
@@ -119,7 +117,8 @@ def lessons() -> tuple[dict[str, Lesson], list[str]]:
     folders, found, problems = [ASSETS / "lessons"], {}, []
     if own := os.environ.get("DEFENSELAB_LESSONS"):
         folders.append(Path(own).expanduser())
-        problems += [f"{own}: there is no such folder of lessons."] * (not folders[-1].is_dir())
+        if not folders[-1].is_dir():
+            problems.append(f"{own}: there is no such folder of lessons.")
     paths = [path for folder in folders for path in folder.glob("[!.]*.[mM][dD]")]
     for path in sorted(paths, key=lambda path: _natural(path.name)):
         try:

@@ -57,12 +57,12 @@ def read_examples(
     )
     crops, random = min(4, max(0, at_least // expected - 1)), generator(seed, "examples")
     views, labels, prints = [], list[int](), []
-    for chunk in stream.chunks(limit):
+    for batch in stream.batches(limit):
         progress(len(labels) / (expected * (1 + crops)), "Reading the training images")
-        whole = chunk.batch.images.cpu()
+        whole = batch.clean.pixels.cpu()
         prints.append(to_bytes(fingerprints(whole)))
         for image, name, label in zip(
-            whole, chunk.names, chunk.given_labels or [0] * len(whole), strict=True
+            whole, batch.names, batch.given_labels or [0] * len(whole), strict=True
         ):
             views.append(to_bytes(image))
             if crops:

@@ -15,19 +15,21 @@ from torch.nn import functional
 
 from ..compute.device import device, training_precision
 from ..compute.progress import Progress, part, silent
-from ..data.opening import Data, open_set
+from ..compute.torch_settings import computing
+from ..data.opening import open_set
 from ..data.pixels import from_bytes, is_photo_sized, to_bytes
 from ..defenses import assemble, parse_defense
 from ..errors import InputError
-from ..hosting import limits as hosting
-from ..models.loading import DEFAULT_MODEL, as_classifier
+from ..models.loading import as_classifier
 from ..models.model_files import is_user_model
 from ..models.trained import check_model_name, trainable_network
 from ..pipeline.setup import Setup
+from ..settings.options import DEFAULT_MODEL, Data
 from ..storage import trained
 from ..storage.cache import cached
 from ..storage.digest import digest
-from ..storage.folders import check_writable, data_folder
+from ..storage.files import check_writable
+from ..storage.folders import data_folder
 from .examples import check_count, provenance, read_examples, stored_weights
 from .loop import forget_checkpoint, optimise
 
@@ -37,7 +39,7 @@ _RATE = 2e-4
 _UNDEFENDED_SHARE = 0.25  # Without these, it gets worse on images that skip the defense.
 
 
-@torch.inference_mode(False)
+@computing()
 def finetune(
     data: Data,
     model: str = DEFAULT_MODEL,
@@ -51,7 +53,6 @@ def finetune(
     progress: Progress = silent,
 ) -> str:
     """Adapt `model` to `defense` on the images in `data`. Returns the new model's name."""
-    hosting.refuse_if_shared("fine-tune a model")
     parse_defense(defense)
     check_count("epochs", epochs)
     check_writable(data_folder() / "models")
@@ -69,12 +70,12 @@ def finetune(
         images,
         original,
         limit=limit or (_PHOTOS if is_photo else _SMALL_IMAGES),
-        at_least=_PHOTOS * is_photo,
+        at_least=_PHOTOS if is_photo else 0,
         seed=seed,
         ignore_labels=ignore_labels,
         progress=progress,
     )
-    defend = assemble(parse_defense(defense, shape), Setup.of(original, None, seed, progress))
+    defend = assemble(parse_defense(defense, shape), Setup(model=original, seed=seed), progress)
     key = digest(original.key, defend.key, examples.key, epochs, seed)
     name = (
         name
@@ -134,7 +135,7 @@ def finetune(
         model,
         defend.spec,
         method=(
-            f"Fine-tuned for {epochs} epoch{'s' * (epochs > 1)}, "
+            f"Fine-tuned for {epochs} {'epoch' if epochs == 1 else 'epochs'}, "
             f"{'without' if examples.labels is None else 'with'} labels"
         ),
         **provenance(images, examples, seed),

@@ -2,29 +2,17 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
-from typing import Self
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from ..compute.progress import Progress
+from ..compute.progress import Progress, TrainingStatus
 from ..storage import cache
 from ..storage.digest import generator
 
 _CHECKPOINT_SECONDS = 30
 _WARM_UP = 0.05
-
-
-class TrainingStatus(str):
-    """A progress message that also carries the loss of every step so far."""
-
-    losses: Sequence[float]
-
-    def __new__(cls, text: str, losses: Sequence[float]) -> Self:
-        status = super().__new__(cls, text)
-        status.losses = losses
-        return status
 
 
 def optimise(

@@ -7,19 +7,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..attacks.budget import Ball
+from ..attacks.projected_gradient import ascend
 from ..compute.device import device, training_precision
 from ..compute.progress import Progress, silent
-from ..data.opening import Data, open_set
+from ..compute.torch_settings import computing
+from ..data.opening import open_set
 from ..data.tasks import TASKS
 from ..errors import InputError
-from ..hosting import limits as hosting
 from ..models.classifier import Classifier
 from ..models.pretrained import pretrained_network
 from ..models.small import CIFAR_BACKBONE, cifar_network, digits_network
 from ..models.trained import check_model_name
+from ..settings.options import Data
 from ..storage import trained
 from ..storage.digest import digest
-from ..storage.folders import check_writable, data_folder
+from ..storage.files import check_writable
+from ..storage.folders import data_folder
 from .examples import check_count, provenance, read_examples, stored_weights
 from .loop import forget_checkpoint, initialise, optimise
 
@@ -43,7 +47,7 @@ RECIPES = {
 }
 
 
-@torch.inference_mode(False)
+@computing()
 def train(
     recipe: str,
     data: Data | None = None,
@@ -54,7 +58,6 @@ def train(
     progress: Progress = silent,
 ) -> str:
     """Train `mnist`, `mnist-pgd` or `cifar10` on a labelled set or a download. Returns its name."""
-    hosting.refuse_if_shared("train a model")
     if recipe not in RECIPES:
         raise InputError(f"Unknown model '{recipe}' to train. Choose from {', '.join(RECIPES)}.")
     chosen, name = RECIPES[recipe], name or recipe
@@ -130,11 +133,9 @@ def _hardest(
 ) -> Tensor:
     """Five steps of PGD from a random start (Madry et al. 2018), as cheaply as can be."""
     low, high = (images - linf).clamp_min(0), (images + linf).clamp_max(1)
-    attacked = low.lerp(high, torch.rand(images.shape, generator=random).to(images))
-    for _ in range(5):
-        attacked.requires_grad_()
-        loss = functional.cross_entropy(classifier(attacked), labels)
-        attacked = (
-            attacked.detach() + linf / 2 * torch.autograd.grad(loss, attacked)[0].sign()
-        ).clamp(low, high)
-    return attacked
+    start = low.lerp(high, torch.rand(images.shape, generator=random).to(images))
+
+    def loss(attacked: Tensor) -> Tensor:
+        return functional.cross_entropy(classifier(attacked), labels)
+
+    return ascend(loss, images, start, Ball.around(images, "linf", linf), steps=5, step_size=0.5)

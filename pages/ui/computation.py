@@ -6,19 +6,24 @@ import functools
 import gc
 import time
 import uuid
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from copy import replace
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 
 import streamlit as st
 
-from core.compute.progress import Progress
-from core.compute.scheduler import Memoizer, workers
-from core.pipeline.outcome import classify
+from core.compute.cpu import keep_freed_memory
+from core.compute.job import Work
+from core.compute.scheduler import scheduler
+from core.data.pictures import Picture
+from core.defenses import reload_edited_plugins
+from core.models.classifier import Classifier
 from core.pipeline.scene import Scene
-from core.studies.jobs import jobs
+from core.pipeline.setup import Setup
 
 from .text import plain
+from .visitor import host
 
+_identities: dict[object, object] = {}
 _QUIET_SECONDS = 0.4  # Before the bar appears, and between updates, which cost the browser time.
 
 
@@ -31,9 +36,12 @@ def _visitor() -> str:
 def page_run() -> Iterator[None]:
     """Holds the progress bar's place. A run that reaches its end wants no more work."""
     st.session_state["_bar"] = st.container(key="progress").empty()
-    workers.make_room()
+    host().configure(scheduler)
+    keep_freed_memory()
+    reload_edited_plugins()
+    scheduler.make_room()
     yield
-    workers.release(_visitor())
+    scheduler.release(_visitor())
     _freeze_start_up_objects()
 
 
@@ -45,8 +53,8 @@ def _freeze_start_up_objects() -> None:
     atexit.register(gc.unfreeze)
 
 
-def computed[T](key: Hashable, compute: Callable[[Progress], T], *, remember: bool = True) -> T:
-    """The result for `key`, with a progress bar if it is slow. `compute` must not call `st`."""
+def computed[T](key: Hashable, work: Work[T], *, remember: bool = True) -> T:
+    """The result for `key`, with a progress bar if it is slow. `work` must not call `st`."""
     due, shown = time.monotonic() + _QUIET_SECONDS, False
 
     def report(done: float, message: str) -> None:
@@ -57,30 +65,30 @@ def computed[T](key: Hashable, compute: Callable[[Progress], T], *, remember: bo
             due, shown = time.monotonic() + _QUIET_SECONDS, True
 
     try:
-        return workers.result(_visitor(), key, compute, report, remember)
+        return scheduler.result(_visitor(), key, work, report, remember)
     finally:
         if shown:
             st.session_state["_bar"].empty()
 
 
-def compute_ahead(scenes: Sequence[Scene]) -> None:
+def prefetch(scenes: Sequence[Scene]) -> None:
     """Have these ready, unless the machine has something else to do."""
+    guesses: dict[Hashable, Work[object]] = {scene.key: scene.compute for scene in scenes}
+    if scenes:  # If all came from the cache, the classifier's slow first pass is still to come.
+        guesses["first pass", scenes[0].classifier.key] = lambda _: _warm_up(scenes[0])
+    scheduler.prefetch(guesses)
 
-    def plan(memoize: Memoizer) -> None:
-        for scene in scenes:
-            replace(scene, memoize=memoize).view("defended_attacked")
-        if scenes:  # If all came from the cache, the classifier's slow first pass is still to come.
-            classifier, images = (
-                scenes[0].classifier,
-                replace(scenes[0], memoize=memoize).clean.batch.images,
-            )
-            memoize(
-                ("first pass", classifier.key),
-                lambda _: classify(classifier, images.repeat(2, 1, 1, 1)),
-            )
 
-    if not jobs.are_busy:
-        workers.when_idle(plan)
+def _warm_up(scene: Scene) -> object:
+    return scene.classifier.probabilities(scene.batch().clean.pixels.repeat(2, 1, 1, 1))
+
+
+def page_setup(classifier: Classifier, picture: Picture | None = None, **options: Any) -> Setup:
+    """A page shows one draw. Without `picture`, it is for the gallery."""
+    store = host().store(for_uploads=picture is not None and not picture.gallery_file)
+    setup = Setup(model=classifier, draws=1, store=store, identities=_identities, **options)
+    host().check_options(setup)
+    return setup
 
 
 def let_browser_paint() -> None:

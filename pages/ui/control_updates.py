@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import streamlit as st
 from streamlit.errors import StreamlitAPIException
@@ -15,10 +16,12 @@ from core.data.classes import Classes
 from core.defenses import known_defenses, parse_defense
 from core.defenses.base import DefenseSettings
 from core.defenses.none import NoDefense
+from core.evaluation.plan import Plan
+from core.pipeline.case import Case
 from core.settings.parameters import Settings
 
 from .controls import BUDGET_NAMES, linked_model
-from .resending import resend
+from .widget_state import resend
 
 _ROUND_TRIP_SECONDS = 1
 
@@ -97,6 +100,32 @@ def defense_change(chain: Sequence[DefenseSettings]) -> Change:
 
 def threat_change(threat: str) -> Change:
     return {"threat": (threat, THREAT_TITLES[threat])}
+
+
+def case_change(case: Case, classes: Classes) -> Change:
+    return (
+        attack_change(case.attack, classes)
+        | defense_change(case.defense)
+        | threat_change(case.threat)
+    )
+
+
+def option_change(**options: Any) -> Change:
+    """For the controls of `option_control`. One at its default stays out of the link."""
+    change: Change = {}
+    for key, value in options.items():
+        declared = Plan.parameters()[key]
+        if (
+            value != declared.default
+            or key == "model"
+            or key in st.session_state
+            or key in st.query_params
+        ):
+            shown = (
+                round(255.0 * value, 6) if key == "tolerance" else "" if value is None else value
+            )
+            change[key] = (shown, declared.format(shown))
+    return change
 
 
 def read_specs_in_link() -> None:

@@ -1,8 +1,9 @@
 """Widgets made from parameter declarations. Their values live in the URL."""
 
+import functools
 from collections.abc import Callable, Iterable
 from copy import replace
-from typing import Any
+from typing import Any, cast
 
 import streamlit as st
 
@@ -14,32 +15,38 @@ from core.data.classes import Classes
 from core.data.pixels import Shape
 from core.defenses import MAX_CHAIN, Chain, chain_spec, known_defenses, leading_defenses
 from core.defenses.base import DefenseSettings
-from core.hosting import limits as hosting
+from core.evaluation.plan import Plan
 from core.models.classifier import Classifier
-from core.models.loading import as_classifier, if_loaded, offered_models
+from core.models.loading import if_loaded, shared_classifier
+from core.settings.options import MATCH_TOLERANCE
 from core.settings.parameters import Parameter, Settings, Value
 from core.teaching.glossary import with_definitions
 
 from .computation import computed
 from .text import markdown, plain
+from .visitor import host
 
 THREAT_HELP = "\n\n".join(f"**{THREAT_TITLES[name]}**: {text}." for name, text in THREATS.items())
 BUDGET_NAMES = {"linf": "L∞", "l2": "L2", "relative": "Relative", "minimal": "Minimal"}
 LINKED: dict[str, Any] = {"bind": "query-params"}
 
+_TOLERANCE_IN_LEVELS = replace(
+    Plan.parameters()["tolerance"],
+    default=255 * MATCH_TOLERANCE,
+    help="Two patches match if no pixel differs by more than this, out of 255 levels.",
+    high=255,
+    stops=tuple(range(1, 33)),
+)
 type Callback = Callable[[], None] | None
 
 
 def model_control() -> Classifier:
-    is_open = not hosting.limits()
+    is_open, offered = not host().limits, host().models()
+    help = "Pick one, or type the name of any pretrained timm model. It is downloaded on first use."
     name = st.selectbox(
         "Classifier",
-        _with_current("model", offered_models()) if is_open else offered_models(),
-        help=with_definitions(
-            "Pick one, or type the name of any pretrained timm model. It is downloaded on first "
-            "use." * is_open,
-            "Classifier",
-        ),
+        _with_current("model", offered) if is_open else offered,
+        help=with_definitions(help if is_open else "", "Classifier"),
         key="model",
         accept_new_options=is_open,
         on_change=lambda: st.session_state.update(_new_model=True),
@@ -48,8 +55,10 @@ def model_control() -> Classifier:
     classifier = _loaded(name)
     before, shape = st.session_state.get("_shape"), classifier.framing.shape
     st.session_state["_shape"] = shape
-    if st.session_state.pop("_new_model", False) and before and before != shape:
-        _suit_controls(before, shape)
+    if st.session_state.pop("_new_model", False):
+        st.session_state["restricted_to"] = ""
+        if before and before != shape:
+            _suit_controls(before, shape)
     return classifier
 
 
@@ -69,22 +78,24 @@ def linked_model(quietly: bool = False) -> Classifier:
     return _loaded(st.query_params.get("model") or st.session_state.get("model"), quietly)
 
 
-def _loaded(wanted: str | None, quietly: bool = False) -> Classifier:
-    def load(name: str) -> Classifier:
-        # Asking the workers would tell them that this visitor no longer waits for anything else.
-        return if_loaded(name) or computed(
-            ("model", name), lambda progress: as_classifier(name, progress), remember=False
-        )
+def load_model(name: str) -> Classifier:
+    name = host().allowed_model(name)
+    # Asking the scheduler would tell it that this visitor no longer waits for anything else.
+    return if_loaded(name) or computed(
+        ("model", name), functools.partial(shared_classifier, name), remember=False
+    )
 
-    offered, name = offered_models(), (wanted or "").strip()
-    if name in ("", offered[0]) or (hosting.limits() and name not in offered):
-        return load(offered[0])
+
+def _loaded(wanted: str | None, quietly: bool = False) -> Classifier:
+    offered, name = host().models(), (wanted or "").strip()
+    if name in ("", offered[0]) or (host().limits and name not in offered):
+        return load_model(offered[0])
     try:
-        return load(name)
+        return load_model(name)
     except InputError as error:
         if not quietly:
             st.error(plain(f"{error} Meanwhile, this is {offered[0]}."), icon=":material/error:")
-        return load(offered[0])
+        return load_model(offered[0])
 
 
 def _with_current(key: str, options: list[str]) -> list[str]:
@@ -92,10 +103,24 @@ def _with_current(key: str, options: list[str]) -> list[str]:
     return options if current in (None, *options) else [*options, str(current)]
 
 
-def seed_control() -> int:
-    limits = hosting.limits()
-    most, help = limits.seeds - 1 if limits else 2**31, with_definitions("", "Seed")
-    return st.number_input("Seed", 0, most, 0, help=help, key="seed", bind="query-params")
+def option_control(key: str, default: int | None = None) -> Any:
+    """For one of a plan's options, under its own name."""
+    declared, limits = Plan.parameters()[key], host().limits
+    common = {"help": with_definitions(declared.help, declared.title), "key": key, **LINKED}
+    if key == "tolerance":
+        return cast(float, parameter_control(key, _TOLERANCE_IN_LEVELS)) / 255
+    if declared.kind is bool:
+        return st.toggle(declared.title, **common)
+    if declared.metavar:
+        return typed_path(st.text_input(declared.title, **common)) or None
+    allowed = {"seed": limits.seeds - 1, "limit": limits.images} if limits else {}
+    most = allowed.get(key, min(int(declared.high), 2**53 - 1))  # The browser counts in floats.
+    start: Any = min(default, most) if default else declared.default
+    return st.number_input(declared.title, int(declared.low), most, start, **common)
+
+
+def typed_path(text: str) -> str:
+    return text.strip().strip("\"'")  # File managers copy paths in quotes.
 
 
 def threat_control() -> str:
@@ -139,7 +164,7 @@ def _stops(key: str, declared: Parameter, default: Value) -> list[float]:
     current = st.session_state.get(key, declared.parse(st.query_params.get(key, "")))
     others = [
         value
-        for value in (default, None if hosting.limits() else current)
+        for value in (default, None if host().limits else current)
         if value is not None and declared.accepts(value)
     ]
     return sorted({declared.cast(value) for value in (*declared.stops, *others)})
@@ -200,7 +225,7 @@ def attack_controls(classifier: Classifier) -> AttackSettings:
 def budget_controls(kind: type[Budgeted], shape: Shape) -> dict[str, Value]:
     declared = kind.parameters(shape)
     minimal_by_default = kind.create().is_minimal
-    keys = [*BUDGET_KEYS, *["minimal"] * (minimal_by_default or "minimal" in declared)]
+    keys = list(BUDGET_NAMES if minimal_by_default or "minimal" in declared else BUDGET_KEYS)
     key = st.segmented_control(
         "Kind of budget",
         keys,

@@ -8,16 +8,15 @@ import streamlit as st
 
 from core import InputError
 from core.data.downloads import DOWNLOADS, is_download
-from core.data.opening import open_set
-from core.data.uploads import store_upload
-from core.hosting import limits as hosting
 
-from .controls import seed_control
+from .controls import LINKED, option_control, typed_path
 from .text import plain
+from .visitor import host
 
 _UPLOAD, _PATH = "Upload", "Folder or zip on this computer"
 _GALLERY = "Gallery (20 images)"
 _SETS = {_GALLERY: "gallery"} | {title: name for name, title in DOWNLOADS.items()}
+USUAL_LIMIT = 100
 _LAYOUT = "A folder for each class, or a labels.csv with the columns file and label, or no labels."
 
 
@@ -31,11 +30,13 @@ class Source:
 
     def resolve(self) -> str | None:
         if self.files is not None:
-            return store_upload([(file.name, file.getvalue()) for file in self.files])
+            return host().keep_upload([(file.name, file.getvalue()) for file in self.files])
         if self.source == "":
             raise InputError("Type the path of a folder or a zip file.")
         if self.source and not is_download(self.source):
-            open_set(self.source)  # A mistake should get a message now, not become a failed run.
+            host().open_set(
+                self.source
+            )  # A mistake should get a message now, not become a failed run.
         return self.source
 
 
@@ -47,7 +48,7 @@ def source_control(
     later: Mapping[str, str] | None = None,
 ) -> Source:
     """`named` sets are offered before the user's own, and `later` ones after."""
-    options = [*named, _UPLOAD] if hosting.limits() else [*named, _PATH, _UPLOAD, *(later or ())]
+    options = [*named, _UPLOAD] if host().limits else [*named, _PATH, _UPLOAD, *(later or ())]
     kind = st.selectbox(label, options, help=help, key=key, bind="query-params")
     if kind == _UPLOAD:
         files = st.file_uploader(
@@ -60,38 +61,20 @@ def source_control(
             f"{key}.kept", []
         )
         if kept and not files:
-            st.caption(
-                plain(f"Using the last upload: {kept[0].name}" + " and others" * (len(kept) > 1))
-            )
+            others = " and others" if len(kept) > 1 else ""
+            st.caption(plain(f"Using the last upload: {kept[0].name}{others}"))
         return Source("uploads", files=kept)
     if kind == _PATH:
-        typed = st.text_input("Path", help=_LAYOUT, key=f"{key}.path", bind="query-params")
-        path = typed.strip().strip("\"'")  # File managers copy paths in quotes.
+        path = typed_path(st.text_input("Path", help=_LAYOUT, key=f"{key}.path", **LINKED))
         return Source(path.replace("\\", "/").rstrip("/").rpartition("/")[2], path)
     return Source(kind.split(" (")[0], {**named, **(later or {})}[kind])
 
 
 def data_control() -> Source:
-    if limits := hosting.limits():
+    if limits := host().limits:
         return source_control("Images", "data", {_GALLERY: "gallery", **limits.sets}, _LAYOUT)
     help = f"{_LAYOUT} Imagenette, MNIST and CIFAR-10 are downloaded on first use."
     return source_control("Images", "data", dict(_SETS), help)
-
-
-def limit_control() -> int:
-    help = "A seeded sample from the whole set."
-    most = limits.images if (limits := hosting.limits()) else 10**7
-    return int(
-        st.number_input(
-            "Most images to test",
-            1,
-            most,
-            min(100, most),
-            help=help,
-            key="limit",
-            bind="query-params",
-        )
-    )
 
 
 def further_controls() -> tuple[Source, dict[str, Any]]:
@@ -99,21 +82,7 @@ def further_controls() -> tuple[Source, dict[str, Any]]:
     with st.expander("Training images, classes and seed", type="compact"):
         help = "What dictionaries and universal attacks learn from. Those images are never tested."
         training = Source("Built-in images")
-        if not hosting.limits():
+        if not host().limits:
             training = source_control("Learn from", "train", {training.title: None}, help)
-        ignore = st.toggle(
-            "Ignore the labels",
-            help="Score agreement with the clean prediction instead.",
-            key="ignore_labels",
-            bind="query-params",
-        )
-        classes = st.number_input(
-            "Only this many classes",
-            *(2, 1000, None),
-            placeholder="All",
-            help="A seeded subset of the set's classes. The classifier answers only with those.",
-            key="classes",
-            bind="query-params",
-        )
-        seed = seed_control()
-    return training, {"seed": seed, "ignore_labels": ignore, "classes": classes}
+        keys = ("ignore_labels", "classes", "seed", "sample_seed")
+        return training, {key: option_control(key) for key in keys}

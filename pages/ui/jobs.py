@@ -1,46 +1,44 @@
 """What a page is working on in the background, with live loss curves."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 
 import pandas as pd
 import streamlit as st
 
-from core.studies.jobs import Job, jobs
+from core.compute.job import Job, Work
+from core.compute.scheduler import scheduler
 
 from . import palette
 from .charts import figure, line, show_chart
-from .runs import job_progress
 from .text import markdown, plain
 
 _POINTS = 150
+_started = defaultdict[str, dict[Hashable, Job]](dict)  # By page, until they are dismissed.
 
 
-def _own_jobs(page: str) -> dict[Hashable, Job]:
-    return {
-        key: job
-        for key, job in jobs.all.copy().items()
-        if isinstance(key, tuple) and key[0] == page
-    }
+def start_job(page: str, key: Hashable, title: str, work: Work[str]) -> None:
+    _started[page][key] = scheduler.start((page, key), title, work)
 
 
-def activity(page: str) -> None:
-    running = {key for key, job in _own_jobs(page).items() if job.active}
+def show_jobs(page: str) -> None:
+    running = [job for job in _started[page].copy().values() if job.is_active]
 
     @st.fragment(run_every=2 if running else None)
     def live() -> None:
-        if not all(map(jobs.active, running)):
+        if not all(job.is_active for job in running):
             st.rerun()
-        for key, job in _own_jobs(page).items():
+        for key, job in _started[page].copy().items():
             with st.container(border=True):
-                _job(key, job)
+                _job(page, key, job)
 
     live()
 
 
-def _job(key: Hashable, job: Job) -> None:
+def _job(page: str, key: Hashable, job: Job) -> None:
     st.markdown(markdown(t"**{job.title}**"))
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        if job.active:
+        if job.is_active:
             job_progress(job)
         else:
             if job.error:
@@ -52,10 +50,10 @@ def _job(key: Hashable, job: Job) -> None:
             if not job.result and st.button(
                 "Try again" if job.error else "Resume", key=f"resume{id(job)}"
             ):
-                jobs.start(key, job.title, job.work)
+                start_job(page, key, job.title, job.work)
                 st.rerun()
             if st.button("Dismiss", key=f"dismiss{id(job)}"):
-                jobs.all.pop(key, None)
+                _started[page].pop(key, None)
                 st.rerun()
     if len(job.losses) > 1:
         losses = pd.Series(list(job.losses))
@@ -66,3 +64,18 @@ def _job(key: Hashable, job: Job) -> None:
             figure("Training loss", [trace], "Step", "Loss", share=False, height=220),
             f"loss{id(job)}",
         )
+
+
+def job_progress(job: Job) -> None:
+    left = job.seconds_left
+    estimate = "Estimating the time" if left is None else f"About {_duration(left)} left"
+    st.progress(float(job.done), plain(f"{estimate}. {job.message}"))
+    if st.button("Cancel", key=f"cancel{id(job)}"):
+        job.cancel()
+        st.rerun()
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(5, 5 * round(seconds / 5))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

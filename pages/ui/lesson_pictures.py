@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from core.pipeline.scene import VIEW_TITLES, Scene
+from core.pipeline.outcome import VIEW_TITLES
+from core.pipeline.scene import Scene
 from core.teaching.lessons import PICTURES
 
 from .playground.closeups import noise_pictures
@@ -35,7 +36,7 @@ def lesson_pictures(scenes: Sequence[Scene], names: Sequence[str]) -> None:
 
 def _single(scene: Scene, name: str) -> None:
     if name in VIEW_TITLES:
-        image_panel(scene, name, answers=3)
+        image_panel(scene, name, top=3)
     else:
         _, note, image = noise_pictures(scene)[_NOISES.index(name)]
         with st.container(gap="xsmall"):
@@ -49,7 +50,5 @@ def _small(scene: Scene, name: str) -> None:
     if name not in VIEW_TITLES:
         show_image(noise_pictures(scene)[_NOISES.index(name)][2], alt)
         return
-    view = scene.view(name)
-    show_image(view.image, alt)
-    predicted = scene.classifier.classes.name(view.prediction)
-    show_html(t'<p class="small">{mark(scene.is_right(name))} {predicted}</p>')
+    show_image(scene.view(name).image, alt)
+    show_html(t'<p class="small">{mark(scene.is_right(name))} {scene.class_name(name)}</p>')

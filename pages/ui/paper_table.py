@@ -7,7 +7,6 @@ import streamlit as st
 
 from core.attacks import parse_attack
 from core.attacks.threats import THREAT_TITLES
-from core.cli.command_line import program_name
 from core.evaluation.formatting import attack_title
 from core.papers.measured import Measurement, figure_text, measured_text
 from core.papers.published import Cell, Table
@@ -81,5 +80,4 @@ def provenance(title: str, found: Sequence[Measurement], about_data: Mapping[str
     st.markdown(plain(f"With 95% intervals. Measured with {'; '.join(setups)}."))
     for name in dict.fromkeys(each.data for each in found if each.data in about_data):
         st.markdown(plain(f"{name}: {about_data[name]}"))
-    commands = (program_name() + each.command.removeprefix("defenselab") for each in found)
-    st.code("\n".join(dict.fromkeys(commands)), "bash", wrap_lines=True)
+    st.code("\n".join(dict.fromkeys(each.command for each in found)), "bash", wrap_lines=True)

@@ -9,12 +9,12 @@ import streamlit as st
 from starlette.formparsers import MultiPartParser
 from streamlit.errors import StreamlitAPIException
 
-from core.hosting import limits as hosting
+from core.hosting.limits import limits_for
 from core.storage.folders import ASSETS
 
-from .resending import resend
 from .text import errors_shown
 from .visitor import is_admitted, remember_browser
+from .widget_state import resend
 lazy from .computation import page_run
 
 _PAGES = Path(__file__).resolve().parents[1]
@@ -48,8 +48,7 @@ def run() -> None:
 
 
 def _apply_mode() -> None:
-    hosting.start_serving(st.get_option("server.address"))
-    if hosting.limits():
+    if limits_for(st.get_option("server.address")):
         # Otherwise any upload over 1 MB passes through a temporary file.
         MultiPartParser.spool_max_size = (st.get_option("server.maxUploadSize") + 2) * 2**20
         remember_browser()

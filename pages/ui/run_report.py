@@ -8,15 +8,15 @@ import pandas as pd
 
 from core import InputError
 from core.attacks.threats import THREATS
+from core.cli.command_line import repeat_command
 from core.data.builtin import for_task
-from core.data.opening import open_set
 from core.data.pictures import make_picture
-from core.data.uploads import shown_source
 from core.evaluation.formatting import readable
+from core.evaluation.plan import Plan
 from core.evaluation.summary import Summary
+from core.hosting.host import Host
 from core.storage.runs import Run, RunStore
 from core.studies.audit import report
-from core.studies.command import repeat_command
 from core.studies.saved_runs import saved_frames, saved_rows
 from core.studies.search_findings import search_findings
 
@@ -25,33 +25,29 @@ from .report import Report
 from .tradeoffs import figures, scatter
 
 _PICTURES = 12
-_SETTING_NAMES = {
-    "defenselab": "DefenseLab",
-    "limit": "Most images",
-    "draws": "Draws that score a random defense",
-    "eot": "Draws that a white box averages",
-    "tolerance": "Matching tolerance",
+_SETTING_NAMES = {key: each.label for key, each in Plan.parameters().items()} | {
+    "defenselab": "DefenseLab"
 }
 
 
-def run_report(store: RunStore, run: Run) -> Report:
+def run_report(store: RunStore, run: Run, host: Host) -> Report:
     run, summary = store.get(run.id), Summary()
+    held_out = (run.details.get("result") or {}).get("held_out_images")
     for rows in saved_frames(store, run):
+        if held_out:  # The rows of a search from 0.3.0 do not say which half they are in.
+            rows["split"] = rows["image"].isin(held_out).map({False: "searched", True: "held_out"})
         summary.add(rows)
     table = summary.table().assign(run=run.name)
-    notes = ["This run had not finished."] * (run.status != "done") + run.details.get("notes", [])
+    notes = [] if run.status == "done" else ["This run had not finished."]
+    notes += run.details.get("notes", [])
     if left_out := run.details.get("left_out"):
         notes.append(f"Images left out of the count: {len(left_out)}.")
-    parts = {} if table.empty else _audit(store, run) if run.kind == "audit" else _sweep(run, table)
-    threats = [
-        each
-        for each in THREATS
-        if each in {*run.plan["threats"], *([] if table.empty else table["threat"])}
-    ]
+    parts = {} if table.empty else _PARTS[run.kind](store, run, table)
+    measured = {*run.plan["threats"], *table.get("threat", ())}
+    threats = [each for each in THREATS if each in measured]
     shown = {"threats": threats, "tolerance": f"{run.plan['tolerance'] * 255:g}/255"}
-    shown["data"] = shown_source(run.plan["data"])
     settings = {
-        _SETTING_NAMES.get(key, key.replace("_", " ").capitalize()): "; ".join(value)
+        _SETTING_NAMES.get(key, key.capitalize()): "; ".join(value)
         if isinstance(value, list)
         else value
         for key, value in (run.plan | shown | run.details["versions"]).items()
@@ -62,25 +58,36 @@ def run_report(store: RunStore, run: Run) -> Report:
         [*parts.pop("findings", ()), *notes],
         settings,
         threats,
-        repeat_command(run),
-        _pictures(store, run),
+        repeat_command(run, portable=bool(host.limits)),
+        _pictures(store, run, host),
         "The first of the images tested",
         **parts,
     )
 
 
-def _sweep(run: Run, table: pd.DataFrame) -> dict[str, Any]:
+def _sweep(store: RunStore, run: Run, table: pd.DataFrame) -> dict[str, Any]:
     findings, charts = [f"{figures.sample_note(table)}."], []
-    if result := run.details.get("result"):
-        findings = search_findings(result, run.details["options"]["give_up"])
-    elif figures.can_plot(table):
+    if figures.can_plot(table):
         shape = tuple(run.details["shape"])
         charts = list(figures.curve_charts(table, list(figures.METRICS), shape).values())
         charts += map(scatter.pareto, scatter.attacked_cases(table).values())
     return {"findings": findings, "charts": charts, "tables": {"Every case": readable(table)}}
 
 
-def _audit(store: RunStore, run: Run) -> dict[str, Any]:
+def _search(store: RunStore, run: Run, table: pd.DataFrame) -> dict[str, Any]:
+    result = run.details.get("result")
+    is_held_out = table["split"] == "held_out"
+    tables = {
+        "On the held-out images, which the search never saw": table[is_held_out],
+        "On the searched images, which chose the winner and so flatter it": table[~is_held_out],
+    }
+    return {
+        "findings": search_findings(result, run.details["options"]["give_up"]) if result else [],
+        "tables": {title: readable(part) for title, part in tables.items() if len(part)},
+    }
+
+
+def _audit(store: RunStore, run: Run, table: pd.DataFrame) -> dict[str, Any]:
     audit = report(saved_rows(store, run), run.details["options"]["roles"])
     if audit is None:
         return {}
@@ -98,10 +105,13 @@ def _audit(store: RunStore, run: Run) -> dict[str, Any]:
     }
 
 
-def _pictures(store: RunStore, run: Run) -> dict[str, str]:
+_PARTS = {"sweep": _sweep, "search": _search, "audit": _audit}
+
+
+def _pictures(store: RunStore, run: Run, host: Host) -> dict[str, str]:
     pictures = {}
     with contextlib.suppress(InputError):  # The images may have been moved since.
-        images = for_task(open_set(run.plan["data"]), run.details.get("task", ""))
+        images = for_task(host.open_set(run.plan["data"]), run.details.get("task", ""))
         names = set(itertools.islice(store.images(run.id), _PICTURES))
         for sample in images.samples:
             if sample.name in names:

@@ -1,22 +1,23 @@
 """Saved runs on a page: choosing one, watching it, and managing it."""
 
+import functools
 import threading
 from collections.abc import Callable, Sequence
+from copy import replace
 from dataclasses import dataclass, field
 from datetime import datetime
 
 import pandas as pd
 import streamlit as st
 
+from core.cli.command_line import repeat_command
+from core.compute.progress import Progress
 from core.evaluation.plan import Plan
 from core.evaluation.rows import as_csv, as_frame
 from core.evaluation.summary import Summary, label_warning
-from core.hosting.host import allowed_plan, check_turn
 from core.storage.digest import digest
 from core.storage.lru import LRUCache
-from core.storage.runs import Json, Run, RunStore
-from core.studies.command import repeat_command
-from core.studies.jobs import Job
+from core.storage.runs import Run, RunStore
 from core.studies.saved_runs import (
     delete_run,
     execute_in_background,
@@ -24,23 +25,31 @@ from core.studies.saved_runs import (
     run_job,
     saved_frames,
 )
+from core.studies.study import Study
 
+from .computation import computed
+from .jobs import job_progress
 from .report import report_button
 from .run_report import run_report
 from .text import errors_shown, plain
-from .visitor import run_store
+from .visitor import host, run_store
 
 _PAGE_OF_KIND = {"sweep": "run", "search": "run", "audit": "audit"}
 
 
-def start_run(name: str, kind: str, plan: Plan, options: Json | None = None) -> Run:
-    """Start the run, or go on with the same one, and make it the one that its page shows."""
+def start_run(name: str, study: Study) -> None:
+    """Start the run, or go on with one on the same inputs, and have its page show it."""
     store = run_store()
-    run = open_run(store, name, kind, allowed_plan(store, plan), options)
-    if run.status != "done":
-        execute_in_background(store, run)
-    st.session_state[f"chosen.{_PAGE_OF_KIND[kind]}"] = run.id
-    return run
+    study = replace(study, plan=host().allowed_plan(store, study.plan))
+    opener = functools.partial(host().evaluation, study.plan)
+
+    def start(progress: Progress) -> Run:
+        run = open_run(store, name, study, opener, progress)
+        execute_in_background(store, run, opener)
+        return run
+
+    run = computed(("start", store.path, name, repr(study)), start, remember=False)
+    st.session_state[f"chosen.{_PAGE_OF_KIND[study.kind]}"] = run.id
 
 
 def run_title(run: Run) -> str:
@@ -74,9 +83,9 @@ def run_chooser(key: str, runs: Sequence[Run]) -> Run:
 
 
 def run_actions(run: Run) -> None:
-    store = run_store()
+    store, server = run_store(), host()
     with st.popover("Export", icon=":material/download:"):
-        report_button(lambda: run_report(store, run), run.kind)
+        report_button(lambda: run_report(store, run, server), run.kind)
         st.download_button(
             "Rows as CSV",
             lambda: "".join(
@@ -87,7 +96,7 @@ def run_actions(run: Run) -> None:
             on_click="ignore",
         )
         st.caption("The command that repeats this run:")
-        st.code(repeat_command(run), "bash", wrap_lines=True)
+        st.code(repeat_command(run, portable=bool(server.limits)), "bash", wrap_lines=True)
         versions = ", ".join(" ".join(pair) for pair in run.details["versions"].items())
         created = datetime.fromisoformat(run.created).astimezone().strftime("%Y-%m-%d %H:%M")
         data = run.details.get("data_digest", "known when the run ends")
@@ -134,15 +143,6 @@ def is_first_visit(page: str) -> bool:
     return is_first
 
 
-def job_progress(job: Job) -> None:
-    left = job.seconds_left
-    estimate = "Estimating the time" if left is None else f"About {_duration(left)} left"
-    st.progress(float(job.done), plain(f"{estimate}. {job.message}"))
-    if st.button("Cancel", key=f"cancel{id(job)}"):
-        job.cancel()
-        st.rerun()
-
-
 def _state(store: RunStore, run: Run) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         if job := run_job(store, run):
@@ -153,8 +153,9 @@ def _state(store: RunStore, run: Run) -> None:
             else:
                 st.info("This run stopped before its end. What it measured is kept.")
             if st.button("Resume"):
-                check_turn(store)
-                execute_in_background(store, run)
+                host().check_turn(store)
+                opener = functools.partial(host().evaluation, Plan(**run.plan))
+                execute_in_background(store, run, opener)
                 st.rerun()
     for note in run.details.get("notes", ()):
         st.info(plain(note))
@@ -163,12 +164,6 @@ def _state(store: RunStore, run: Run) -> None:
     if left_out := run.details.get("left_out"):
         with st.expander(f"Images left out of the count: {len(left_out)}", type="compact"):
             st.dataframe({"Why": list(left_out.values())})
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(5, 5 * round(seconds / 5))} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 @dataclass

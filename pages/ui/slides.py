@@ -24,12 +24,12 @@ document.addEventListener("pointerup", window.leaveWipe)</script>""")
 
 
 def photo(presentation: Presentation) -> None:
-    scene = presentation.scene
+    scene = presentation.scene.untouched
     is_right = scene.is_right("clean")
     _slide(
         "A computer looks at a picture" if is_right else "The computer gets this picture wrong",
-        _image(scene.clean.view.image, "The picture"),
-        _answer("The computer says", scene, "clean"),
+        _image(scene.view("clean").image, "The picture"),
+        _prediction("The computer says", scene, "clean"),
         t"<p>It has learned from many examples to name what it sees.</p>"
         if is_right
         else t"<p>It should say {_truth(scene)}. Choose another picture below.</p>",
@@ -37,15 +37,15 @@ def photo(presentation: Presentation) -> None:
 
 
 def attack(presentation: Presentation) -> None:
-    scene = presentation.scene
-    clean, attacked = scene.clean.view.image, scene.attacked.view.image
+    scene = presentation.scene.undefended
+    clean, attacked = scene.view("clean").image, scene.view("attacked").image
     gain = amplification(attacked - clean)
     pattern = _image(amplified(attacked - clean, gain), "The hidden pattern")
     _slide(
         "The attack failed this time" if scene.is_right("attacked") else "A faint pattern fools it",
         _wipe(clean, attacked, "Untouched", "Attacked"),
-        _answer("Untouched", scene, "clean"),
-        _answer("Attacked", scene, "attacked"),
+        _prediction("Untouched", scene, "clean"),
+        _prediction("Attacked", scene, "attacked"),
         t'<div class="aside">{pattern}<p>An attacker added this pattern, shown {gain} times '
         t"stronger here. Drag across the picture and try to spot it.</p></div>",
     )
@@ -64,10 +64,13 @@ def defense(presentation: Presentation) -> None:
     _slide(
         "Cleaning brings the answer back" if recovered else "Cleaning is not enough here",
         _wipe(
-            scene.attacked.view.image, scene.trial.defended_attacked.image, "Attacked", "Cleaned"
+            scene.view("attacked").image,
+            scene.view("defended_attacked").image,
+            "Attacked",
+            "Cleaned",
         ),
-        _answer("Attacked", scene, "attacked"),
-        _answer("Attacked, then cleaned", scene, "defended_attacked"),
+        _prediction("Attacked", scene, "attacked"),
+        _prediction("Attacked, then cleaned", scene, "defended_attacked"),
         t"<p>We redraw the picture from simple pieces before the computer sees it. {after}</p>",
     )
 
@@ -76,9 +79,9 @@ def tradeoff(presentation: Presentation) -> None:
     names = ("Very harsh cleaning", "Harsh", "Medium", "Gentle", "No cleaning")
     scenes = presentation.strengths
     cards = [
-        t"<div><h3>{name}</h3>{_image(scene.trial.defended_attacked.image, name)}"
-        t"{_answer('With no attack', scene, 'defended_clean', sure=False)}"
-        t"{_answer('Under attack', scene, 'defended_attacked', sure=False)}</div>"
+        t"<div><h3>{name}</h3>{_image(scene.view('defended_attacked').image, name)}"
+        t"{_prediction('With no attack', scene, 'defended_clean', sure=False)}"
+        t"{_prediction('Under attack', scene, 'defended_attacked', sure=False)}</div>"
         for name, scene in zip(names, scenes, strict=True)
     ]
     working = sum(s.is_right("defended_clean") and s.is_right("defended_attacked") for s in scenes)
@@ -111,9 +114,9 @@ def adaptive(presentation: Presentation) -> None:
         moral = "So test every defense against someone who knows it."
     _slide(
         headline,
-        _wipe(scene.clean.view.image, scene.attacked.view.image, "Untouched", "New attack"),
-        _answer("First attack, then cleaned", presentation.scene, "defended_attacked"),
-        _answer("New attack, then cleaned", scene, "defended_attacked"),
+        _wipe(scene.view("clean").image, scene.view("attacked").image, "Untouched", "New attack"),
+        _prediction("First attack, then cleaned", presentation.scene, "defended_attacked"),
+        _prediction("New attack, then cleaned", scene, "defended_attacked"),
         t"<p>The new pattern is just as faint, but it is made to survive the cleaning. {moral}</p>",
     )
 
@@ -152,12 +155,12 @@ def _wipe(before: Tensor, after: Tensor, left: str, right: str) -> Template:
     )
 
 
-def _answer(title: str, scene: Scene, name: str, sure: bool = True) -> Template:
+def _prediction(title: str, scene: Scene, name: str, sure: bool = True) -> Template:
     view, is_right = scene.view(name), scene.is_right(name)
     confidence = t"<small>{float(view.probabilities.max()):.0%} sure</small>" if sure else None
     return (
         t'<div class="answer" '
         t'style="--colour:{palette.CLEAN if "clean" in name else palette.ATTACKED}">'
         t"<small>{title}</small><b>{mark(is_right)} "
-        t"{scene.classifier.classes.name(view.prediction)}</b>{confidence}</div>"
+        t"{scene.class_name(name)}</b>{confidence}</div>"
     )

@@ -11,7 +11,7 @@ from typing import Any
 import streamlit as st
 
 from core import InputError
-from core.errors import unexpected
+from core.errors import describe
 lazy from core.data.pictures import Picture
 
 
@@ -77,9 +77,7 @@ def errors_shown(place: Any) -> Iterator[None]:
     """Show any error as a message in `place`, which is `st` or a container, and go on."""
     try:
         yield
-    except InputError as error:
-        place.error(plain(str(error)), icon=":material/error:")
     except Exception as error:
-        if os.environ.get("DEFENSELAB_DEBUG"):
+        if os.environ.get("DEFENSELAB_DEBUG") and not isinstance(error, InputError):
             raise
-        place.error(plain(unexpected(error)), icon=":material/error:")
+        place.error(plain(describe(error)), icon=":material/error:")

@@ -1,13 +1,14 @@
-"""Who is looking, and whose saved runs they see."""
+"""Who is looking, what they may do, and whose saved runs they see."""
 
 import re
 import secrets
 
 import streamlit as st
 
-from core.hosting import limits as hosting
+from core.hosting.limits import limits_for
 from core.storage.lru import LRUCache
 from core.storage.runs import PrivateRunStore, RunStore
+lazy from core.hosting.host import Host
 
 _COOKIE = "defenselab_visitor"
 # Signing in always ends on the first page, so the browser keeps the link that it came by.
@@ -18,9 +19,13 @@ if (link && link !== location.href) location.replace(link)"""
 _stores = LRUCache[RunStore](limit=200)
 
 
+def host() -> Host:
+    return Host(limits_for(st.get_option("server.address")))
+
+
 def run_store() -> RunStore:
     """The user's own runs or, on a shared server, those of this person or browser alone."""
-    if not hosting.limits():
+    if not host().limits:
         return RunStore()
     if "_store" not in st.session_state:
         is_known = st.user.get("is_logged_in") and st.user.get("sub")

@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from ...compute.device import require_memory
+from ...compute.progress import Progress
 from ...data.pixels import Shape, is_photo_sized, straight_through
 from ...errors import RefusedError
-from ...hosting import limits as hosting
-from ...pipeline.setup import Setup
 from ...settings.parameters import parameter
 from ..base import DefenseContext, DefenseSettings, Reconstruction, Stage
 from .dictionary import Learner, Recipe, channel_means
 from .patches import PatchGrid
 from .pursuit import Choice, matching_pursuit
+lazy from ...pipeline.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -114,25 +114,25 @@ class D3(DefenseSettings):
     def recipe(self) -> Recipe:
         return Recipe(self.atoms, self.patch, self.diversity, self.saliency, self.keep_mean)
 
-    def build(self, setup: Setup, earlier: Sequence[Stage]) -> D3Stage:
-        return D3Stage(self, setup)
+    def build(self, setup: Setup, earlier: Sequence[Stage], progress: Progress) -> D3Stage:
+        return D3Stage(self, setup, progress)
 
 
 class D3Stage(Stage):
     settings: D3
 
-    def __init__(self, settings: D3, setup: Setup) -> None:
+    def __init__(self, settings: D3, setup: Setup, progress: Progress) -> None:
         super().__init__(settings, setup)
         self.mean, self.std = setup.classifier.mean, setup.classifier.std
         distinct = 1 if settings.shared else settings.sparsity
         level_bytes = 4 * settings.atoms * len(self.mean) * settings.patch**2
         require_memory(int(1.15 * distinct + 2) * level_bytes, "This D3 dictionary")
-        if (limits := hosting.limits()) and distinct * level_bytes > limits.dictionary_mb * 10**6:
+        if (megabytes := distinct * level_bytes / 10**6) > setup.store.dictionary_mb:
             raise RefusedError(
-                f"These dictionaries take {distinct * level_bytes / 10**6:,.0f} MB, and this "
-                f"shared server allows {limits.dictionary_mb:,}. Choose a smaller κ, η or P."
+                f"These dictionaries take {megabytes:,.0f} MB, and the limit here is "
+                f"{setup.store.dictionary_mb:,}. Choose a smaller κ, η or P."
             )
-        learner = Learner(settings.recipe, setup)
+        learner = Learner(settings.recipe, setup, progress)
         self.levels = learner.levels(distinct) * (settings.sparsity // distinct)
         self.key = learner.key
         self.stored = [learner.entry(level) for level in range(distinct)]

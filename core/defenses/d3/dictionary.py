@@ -9,16 +9,14 @@ import torch
 from torch import Tensor
 
 from ...compute.device import device
-from ...compute.progress import Progress, part
-from ...hosting import limits as hosting
-from ...pipeline.setup import Setup
-from ...storage.cache import cached
+from ...compute.progress import Progress, part, silent
 from ...storage.digest import digest, generator
 from ...storage.lru import LRUCache
 from .candidates import PatchSampler, training_saliency
 from .pursuit import matching_pursuit
 from .search import AtomSearch, screening_basis
 from .selection import select_atoms
+lazy from ...pipeline.setup import Setup
 
 # A level can saturate, so Algorithm 2 gives up after this many candidates for each atom wanted.
 _CANDIDATES_PER_ATOM = 20
@@ -45,8 +43,8 @@ class Recipe:
 
 
 class Learner:
-    def __init__(self, recipe: Recipe, setup: Setup) -> None:
-        self.recipe, self.setup = recipe, setup
+    def __init__(self, recipe: Recipe, setup: Setup, progress: Progress = silent) -> None:
+        self.recipe, self.setup, self._progress = recipe, setup, progress
         classifier = setup.original
         looks_with = classifier.key if recipe.saliency else None
         self.key = digest(recipe, setup.training.key, looks_with, classifier.mean, classifier.std)
@@ -54,7 +52,7 @@ class Learner:
     def levels(self, count: int) -> list[AtomSearch]:
         levels: list[AtomSearch] = []
         for number in range(count):
-            load = functools.partial(self._load, levels, part(self.setup.progress, number, count))
+            load = functools.partial(self._load, levels, part(self._progress, number, count))
             levels.append(_in_memory.get((self.key, number), load))
         return levels
 
@@ -63,12 +61,14 @@ class Learner:
 
     def _load(self, earlier: Sequence[AtomSearch], progress: Progress) -> AtomSearch:
         learn = functools.partial(self._learn, earlier, progress)
-        entry = cached(*self.entry(len(earlier)), learn, progress, self._about())
+        entry = self.setup.store.learned(*self.entry(len(earlier)), learn, progress, self._about())
         return AtomSearch(entry["atoms"].to(device()), entry["basis"].to(device()), len(earlier))
 
     def _about(self) -> str:
         recipe = self.recipe
-        unusual = ", no saliency" * (not recipe.saliency) + ", mean colour kept" * recipe.keep_mean
+        unusual = "" if recipe.saliency else ", no saliency"
+        if recipe.keep_mean:
+            unusual += ", mean colour kept"
         return (
             f"D3 dictionary with η {recipe.atoms:,}, P {recipe.patch}, ε {recipe.diversity:g}"
             f"{unusual}, for {self.setup.original.name}, {self.setup.origin}"
@@ -79,7 +79,7 @@ class Learner:
         classifier, training = self.setup.original, self.setup.training
         maps = None
         if self.recipe.saliency:
-            maps = training_saliency(classifier, training, self.setup.progress)
+            maps = training_saliency(classifier, training, self._progress)
         return PatchSampler(training.views(), maps, classifier, self.recipe.patch)
 
     @property
@@ -97,7 +97,6 @@ class Learner:
             yield places, block - channel_means(block, channels) if self.recipe.keep_mean else block
 
     def _learn(self, earlier: Sequence[AtomSearch], progress: Progress) -> dict[str, Tensor]:
-        hosting.check_learning()
         wanted, tried = self.recipe.atoms, 0
 
         def candidates() -> Iterator[Tensor]:

@@ -1,16 +1,15 @@
 """The classifier's side: where it looks, and its decision regions."""
 
 import functools
-from copy import replace
 
 import streamlit as st
 import torch
 from torch import Tensor
 
 from core.compute.progress import Progress
-from core.defenses import parse_defense
 from core.inside.decisions import attention, decision_plane
-from core.pipeline.scene import VIEW_TITLES, Scene
+from core.pipeline.outcome import VIEW_TITLES
+from core.pipeline.scene import Scene
 
 from .. import palette
 from ..charts import Figure, as_text, figure, line, show_chart
@@ -31,7 +30,7 @@ def attention_maps(scene: Scene) -> None:
     st.markdown("The bright parts are the evidence for the classifier’s top answer (Grad-CAM).")
     views = {title: scene.view(name) for name, title in VIEW_TITLES.items()}
     maps = computed(
-        scene.key("attention", scene.attacked.batch.key, scene.chain, scene.draw),
+        ("attention", scene.key),
         lambda _: [attention(scene.classifier, view.image) for view in views.values()],
     )
     for column, (title, view), weights in zip(st.columns(4), views.items(), maps, strict=True):
@@ -43,7 +42,7 @@ def attention_maps(scene: Scene) -> None:
 
 
 def regions(scene: Scene) -> None:
-    if scene.attacked.batch.key == scene.clean.batch.key:
+    if scene.is_unchanged:
         st.markdown(
             "The plane runs along the attack, and this one changed nothing. Choose another."
         )
@@ -57,26 +56,24 @@ def regions(scene: Scene) -> None:
         torch.linspace(-1, 3, 17 if fine else 9),
         torch.linspace(-4, 4, 9 if fine else 5),
     )
-    sides = {
-        "With no defense": replace(scene, chain=parse_defense("none")),
-        "With the defense": scene,
-    }
+    sides = {"With no defense": scene.undefended, "With the defense": scene}
     for column, (title, side) in zip(st.columns(2), sides.items(), strict=True):
-        key = side.key("plane", scene.attacked.batch.key, side.chain, fine)
+        key = ("plane", side.key, scene.setup.attack_digest(scene.case), fine)
         predictions = computed(key, functools.partial(_plane, scene, side, along, across))
         with column:
             show_chart(_chart(title, scene, predictions, along, across), title)
 
 
 def _plane(scene: Scene, side: Scene, along: Tensor, across: Tensor, progress: Progress) -> Tensor:
-    clean, attacked = scene.clean.batch.images[0], scene.attacked.batch.images[0]
+    clean, attacked = scene.clean_and_attacked()
+    draw = scene.setup.draw_numbers(scene.case)[0]
     return decision_plane(
-        scene.classifier, side.defense(progress), clean, attacked, along, across, progress
+        scene.classifier, side.defense(progress), clean, attacked, along, across, draw, progress
     )
 
 
 def _chart(title: str, scene: Scene, predictions: Tensor, along: Tensor, across: Tensor) -> Figure:
-    classes, fooled = scene.classifier.classes, scene.attacked.view.prediction
+    classes, fooled = scene.classifier.classes, scene.view("attacked").prediction
     kinds = torch.where(predictions == scene.label, 0, torch.where(predictions == fooled, 1, 2))
     colours = (palette.CLEAN, palette.ATTACKED, palette.NEUTRAL)
     cells = {
@@ -92,7 +89,7 @@ def _chart(title: str, scene: Scene, predictions: Tensor, along: Tensor, across:
     }
     rings = line("", [0, 1], [0, 0], "#fff", symbol="circle-open", mode="markers", hoverinfo="skip")
     rings["marker"] |= {"size": 26, "line": {"width": 2}}
-    other = f"✗ {classes.name(fooled)}    " * (fooled != scene.label)
+    other = f"✗ {classes.name(fooled)}    " if fooled != scene.label else ""
     return figure(
         title,
         [cells, rings],

@@ -6,7 +6,6 @@ from core.data.pixels import round_to_8_bits
 from core.defenses.low_rank import LowRank
 from core.inside.components import Components, components, shares_kept
 from core.inside.differences import amplification, amplified
-from core.pipeline.outcome import classify
 from core.pipeline.scene import Scene
 
 from .. import palette
@@ -19,14 +18,16 @@ from ..text import judged, mark
 
 
 def _settings(scene: Scene) -> LowRank:
-    settings = scene.chain[0]
+    settings = scene.case.defense[0]
     assert isinstance(settings, LowRank)
     return settings
 
 
 def _chosen(scene: Scene, label: str) -> tuple[Components, int]:
-    settings, image = _settings(scene), scene.clean.batch.images[0]
-    parts = computed(scene.key("components", settings), lambda _: components(settings, image))
+    parts = computed(
+        ("components", scene.untouched.key, _settings(scene)),
+        lambda _: components(_settings(scene), scene.batch().clean.pixels[0]),
+    )
     if len(parts) == 1:
         return parts, 1
     return parts, st.slider(label, 1, len(parts), min(3, len(parts)), key="component", **LINKED)
@@ -38,13 +39,12 @@ def build_up(scene: Scene) -> None:
         "and later ones add detail."
     )
     parts, count = _chosen(scene, "Components added so far")
-    so_far, clean = round_to_8_bits(parts.first(count)), scene.clean.view.image
-    (view,) = computed(
-        scene.key("built up", scene.chain[0], count),
-        lambda _: classify(scene.classifier, so_far[None]),
+    so_far, clean = round_to_8_bits(parts.first(count)), scene.view("clean").image
+    prediction = computed(
+        ("built up", scene.untouched.key, _settings(scene), count),
+        lambda _: int(scene.classifier.probabilities(so_far[None]).argmax()),
     )
-    answer = scene.classifier.classes.name(view.prediction)
-    is_right = view.prediction == scene.label
+    answer, is_right = scene.classifier.classes.name(prediction), prediction == scene.label
     newest, missing = parts.first(count) - parts.first(count - 1), clean - so_far
     gain = amplification(newest)
     pictures = (
@@ -96,24 +96,23 @@ def factors(scene: Scene) -> None:
 
 
 def ranks(scene: Scene) -> None:
-    settings, clean, attacked = _settings(scene), scene.clean.batch, scene.attacked.batch
-    declared = settings.parameters(scene.classifier.framing.shape)["rank"]
+    settings, (clean, attacked) = _settings(scene), scene.clean_and_attacked()
+    declared = settings.parameters(scene.setup.shape)["rank"]
     values = [int(each) for each in sorted({*spread_stops(declared.stops), settings.rank})]
     of_image, of_noise = computed(
-        scene.key("kept", settings, attacked.key),
-        lambda progress: shares_kept(
-            settings, clean.images[0], attacked.images[0], values, progress
-        ),
+        ("kept", scene.key),
+        lambda progress: shares_kept(settings, clean, attacked, values, progress),
     )
     here = values.index(settings.rank)
     traces = [line("Of the image (its variance)", values, of_image, palette.CLEAN)]
     sentence = f"At rank {settings.rank}, **{of_image[here]:.0%}** of the image is kept"
-    if attacked.key != clean.key:
+    if not scene.is_unchanged:
         traces.append(
             line("Of the perturbation", values, of_noise, palette.ATTACKED, symbol="diamond")
         )
         sentence += f", and **{of_noise[here]:.0%}** of the attack"
-        sentence += ". The defense lives in that gap" * (of_image[here] - of_noise[here] > 0.1)
+        if of_image[here] - of_noise[here] > 0.1:
+            sentence += ". The defense lives in that gap"
     st.markdown(f"{sentence}.")
     chart = figure("What each rank keeps", traces, declared.title, "Share kept", height=400)
     show_chart(mark_x(chart, settings.rank), "kept")

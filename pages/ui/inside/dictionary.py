@@ -19,9 +19,9 @@ from .pursuit import d3_stage
 
 
 def atoms(scene: Scene) -> None:
-    channels = scene.classifier.framing.shape[0]
+    channels = scene.setup.shape[0]
     levels = computed(
-        scene.key("mosaics", scene.chain[0]),
+        ("mosaics", scene.first_stage_key),
         lambda progress: [
             (len(level), mosaic(level, channels))
             for level in d3_stage(scene, progress).dictionaries
@@ -40,12 +40,12 @@ def atoms(scene: Scene) -> None:
 
 def origin(scene: Scene) -> None:
     samples = computed(
-        scene.key("sampled", scene.chain[0]),
-        lambda progress: sampled_patches(d3_stage(scene, progress), scene.setup(progress)),
+        ("sampled", scene.first_stage_key),
+        lambda progress: sampled_patches(d3_stage(scene, progress), scene.setup, progress),
     )
     how = (
         "more often where the classifier looks"
-        if getattr(scene.chain[0], "saliency", False)
+        if getattr(scene.case.defense[0], "saliency", False)
         else "evenly, since saliency is switched off"
     )
     st.markdown(
@@ -80,14 +80,14 @@ def origin(scene: Scene) -> None:
 
 
 def diversity(scene: Scene) -> None:
-    settings = scene.chain[0]
+    settings = scene.case.defense[0]
     assert isinstance(settings, D3)
     values = sorted({0.0, settings.diversity})
 
     def angles(progress: Progress) -> list[list[float]]:
-        return [nearest_angles(settings, scene.setup(progress), each).tolist() for each in values]
+        return [nearest_angles(settings, scene.setup, each, progress).tolist() for each in values]
 
-    found = computed(scene.key("angles", settings), angles)
+    found = computed(("angles", scene.first_stage_key), angles)
     least = math.degrees(math.asin(settings.diversity))
     st.markdown(
         f"Atom diversity (ε) of {settings.diversity:g} keeps any two atoms at least "

@@ -21,16 +21,16 @@ _MOST_MARKERS = 54  # Along each side.
 
 
 def d3_stage(scene: Scene, progress: Progress) -> D3Stage:
-    stage = scene.chain[0].build(scene.setup(progress), ())
+    stage = scene.case.defense[0].build(scene.setup, (), progress)
     assert isinstance(stage, D3Stage)
     return stage
 
 
 def one_patch(scene: Scene) -> None:
-    batches = scene.clean.batch, scene.attacked.batch
+    images = scene.clean_and_attacked()
     clean, attacked = computed(
-        scene.key("pursuit", scene.chain[0], batches[1].key),
-        lambda progress: [Pursuit.of(d3_stage(scene, progress), b.images[0]) for b in batches],
+        ("pursuit", scene.key),
+        lambda progress: [Pursuit.of(d3_stage(scene, progress), each) for each in images],
         remember=False,  # They hold the dictionaries, which the memory of results must not.
     )
     agreed, levels = parting_levels(clean, attacked), len(clean.indices)
@@ -55,9 +55,9 @@ def one_patch(scene: Scene) -> None:
             "Each level takes the atom that best fits what is left, and subtracts it. The middle "
             f"two pictures have their contrast stretched. {(agreed == levels).float().mean():.0%} "
             "of this image’s patches never part."
-            + " The randomised defense chooses at random; these are the best atoms."
-            * scene.is_random
         )
+        if scene.case.is_random:
+            st.caption("The randomised defense chooses at random; these are the best atoms.")
 
 
 def _patch_picker(scene: Scene, clean: Pursuit, agreed: Tensor) -> int:
@@ -91,7 +91,7 @@ def _patch_picker(scene: Scene, clean: Pursuit, agreed: Tensor) -> int:
     ys = [grid.tops[each] + half for each in cells[:, 0].tolist()]
     markers = line("", xs, ys, "rgba(0,0,0,0)", mode="markers", customdata=cells.tolist())
     markers["hovertemplate"] = "Row %{customdata[0]}, column %{customdata[1]}<extra></extra>"
-    picture = over_image("Click a patch", scene.clean.view.image, [markers], height=400)
+    picture = over_image("Click a patch", scene.view("clean").image, [markers], height=400)
     top, left = grid.tops[row] - 0.5, grid.lefts[column] - 0.5
     box = {"type": "rect", "x0": left, "y0": top, "x1": left + grid.patch, "y1": top + grid.patch}
     picture["layout"]["shapes"] = [

@@ -5,22 +5,23 @@ from copy import replace
 import streamlit as st
 
 from core.compute.device import device_name
-from core.hosting import limits as hosting
-from core.pipeline.metrics import MATCH_TOLERANCE
+from core.pipeline.case import Case
 from core.pipeline.scene import Scene
+from core.settings.options import SetupOptions
 
-from ..computation import computed
+from ..computation import computed, page_setup
 from ..control_updates import apply_change, read_specs_in_link
 from ..controls import (
-    LINKED,
     Callback,
     attack_controls,
     class_control,
     defense_controls,
+    load_model,
     model_control,
-    seed_control,
+    option_control,
     threat_control,
 )
+from ..visitor import host
 from .picker import picture_picker
 from .presets import preset_menu, tuned_defense_button
 
@@ -31,45 +32,46 @@ def choose_scene(on_slide: Callback = None) -> Scene:
     with st.sidebar:
         classifier = model_control()
     picture, shape = picture_picker(classifier.classes), classifier.framing.shape
-    if picture.restricted_to and picture.task == classifier.name:
-        classifier = classifier.restricted(picture.restricted_to)
-        st.caption(
-            f"As in its run, the classifier chooses among {len(picture.restricted_to)} classes."
-        )
     with st.sidebar:
         attack, threat = attack_controls(classifier), threat_control()
-        chain = defense_controls(shape, on_slide)
-        tuned_defense_button(classifier, chain)
+        case = Case(attack, defense_controls(shape, on_slide), threat)
+        tuned_defense_button(classifier, case.defense)
         preset_menu(classifier)
         with st.expander(f"Measured on {device_name()}", type="compact"):
-            tolerance = st.slider(
-                "Matching tolerance (δ), in levels",
-                *(1, 32, round(MATCH_TOLERANCE * 255)),
-                help="Two patches match if no pixel differs by more than this, out of 255.",
-                key="tolerance",
-                **LINKED,
-            )
-            seed = seed_control()
-    draw = st.session_state.get("draw", 0)
-    scene = Scene(computed, classifier, picture, attack, chain, threat, tolerance / 255, seed, draw)
-    check_allowed(scene)
+            options = {key: option_control(key) for key in _relevant_options(case)}
+    if options.get("surrogate"):
+        options["surrogate"] = load_model(options["surrogate"])
+    host().check_case(case, shape)
+    scene = Scene(computed, page_setup(classifier, picture, **options), case, picture)
     with st.container(horizontal=True, vertical_alignment="center"):
+        if count := len(scene.classifier.restricted_to):
+            st.caption(f"The classifier chooses among {count} classes.", width="content")
         return scene if scene.is_labelled else replace(scene, chosen_label=_true_class(scene))
 
 
-def check_allowed(scene: Scene) -> Scene:
-    for settings in (scene.attack, *scene.chain) if hosting.limits() else ():
-        settings.check_stops(scene.classifier.framing.shape)
-    return scene
+def _relevant_options(case: Case) -> list[str]:
+    """Those of a Setup's options that can change this case's outcome."""
+    is_open = not host().limits
+    matters = {
+        "first_draw": case.is_random,
+        "eot": case.is_random and case.threat == "white",
+        "surrogate": is_open and case.is_black_box,
+        "train_data": is_open and any(each.learns for each in (case.attack, *case.defense)),
+        "restricted_to": st.session_state.get(
+            "restricted_to", st.query_params.get("restricted_to")
+        ),
+        **dict.fromkeys(("model", "draws", "quick"), False),
+    }
+    return [key for key in SetupOptions.parameters() if matters.get(key, True)]
 
 
 def _true_class(scene: Scene) -> int | None:
-    classifier, prediction = scene.classifier, scene.clean.view.prediction
+    classifier, prediction = scene.classifier, scene.untouched.label
     st.caption(
         "This image has no label, so the clean prediction counts as true. Correct it here:",
         width="content",
     )
-    return class_control(
+    chosen = class_control(
         "True class",
         classifier.classes,
         index=prediction,
@@ -78,3 +80,4 @@ def _true_class(scene: Scene) -> int | None:
         key=f"label-{scene.picture.key}-{classifier.classes.task or classifier.name}",
         persist_state="session",
     )
+    return None if chosen == prediction else chosen

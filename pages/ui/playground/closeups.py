@@ -1,4 +1,4 @@
-"""A closer look at one trial: the noise, its spectra, single pixels and the matching patches."""
+"""A closer look at one outcome: the noise, its spectra, single pixels and the matching patches."""
 
 import streamlit as st
 import torch
@@ -14,7 +14,8 @@ from core.inside.differences import (
     with_unmatched_marked,
 )
 from core.pipeline.metrics import TILE
-from core.pipeline.scene import VIEW_TITLES, Scene
+from core.pipeline.outcome import VIEW_TITLES
+from core.pipeline.scene import Scene
 
 from .. import palette
 from .panels import captioned
@@ -48,7 +49,7 @@ def _differences(scene: Scene) -> tuple[Tensor, ...]:
 
 def noise_pictures(scene: Scene) -> list[tuple[str, str, Tensor]]:
     """The name, a note and the picture of each difference, and of the matching patches."""
-    differences, trial, pictures = _differences(scene), scene.trial, []
+    differences, pictures = _differences(scene), []
     # The added and the surviving noise share a gain, so that they can be compared by eye.
     gains = [amplification(*differences[:2])] * 2 + [amplification(differences[2])]
     for name, difference, gain in zip(_NAMES, differences, gains, strict=True):
@@ -56,12 +57,12 @@ def noise_pictures(scene: Scene) -> list[tuple[str, str, Tensor]]:
         note = f"Amplified {gain}× around grey. L∞ {linf:.0f}/255, L2 {l2:.2f}"
         pictures.append((name, note, amplified(difference, gain)))
     colour = torch.tensor(ImageColor.getrgb(palette.ATTACKED)) / 255
-    tile, what = (None, "patches") if trial.has_patches else (TILE, f"{TILE}×{TILE} tiles")
+    tile, what = (None, "patches") if scene.pictures.has_patches else (TILE, f"{TILE}×{TILE} tiles")
     matching = (
-        f"Matching {what}: {trial.matching_rate:.0%}",
-        f"Hatched where the attack changes one by over {scene.tolerance * 255:.0f}/255 in "
+        f"Matching {what}: {scene.figures.matching_rate:.0%}",
+        f"Hatched where the attack changes one by over {scene.setup.tolerance * 255:.0f}/255 in "
         "any pixel.",
-        with_unmatched_marked(scene.clean.view.image, trial.matches, colour, tile),
+        with_unmatched_marked(scene.view("clean").image, scene.pictures.matches, colour, tile),
     )
     return [*pictures, matching]
 

@@ -6,19 +6,18 @@ nothing here decides what stays on screen.
 
 import contextlib
 from collections.abc import Callable
-from copy import replace
 
 import streamlit as st
 
-from core.compute.scheduler import workers
+from core.compute.scheduler import scheduler
 from core.pipeline.scene import Scene
 
 from ..computation import let_browser_paint
 from ..control_updates import may_have_crossed
 from ..controls import as_sliders_stand
-from .choices import check_allowed
+from ..visitor import host
 
-_KEY = "_head_start"
+_KEY = "_early_redraw"
 _DRAWING, _READY, _MOVED = "drawing", "ready", "moved"
 
 
@@ -39,10 +38,12 @@ def redrawn_early(draw: Callable[[Scene], None], scene: Scene, is_last: bool = F
         draw(scene)
         st.session_state[_KEY] = _READY if is_last else _DRAWING
         return
-    workers.make_room()
+    scheduler.make_room()
     with contextlib.suppress(Exception):  # The whole page meets it again, and shows it.
-        first, *rest = scene.chain
-        draw(check_allowed(replace(scene, chain=(as_sliders_stand(first), *rest))))
+        first, *rest = scene.case.defense
+        moved = scene.varied(defense=(as_sliders_stand(first), *rest))
+        host().check_case(moved.case, scene.setup.shape)
+        draw(moved)
         if not is_last:
             return
         let_browser_paint()

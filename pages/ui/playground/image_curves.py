@@ -11,27 +11,28 @@ from core.settings.parameters import Parameter
 
 from .. import palette
 from ..charts import Figure, figure, line, mark_x, show_chart
-from ..computation import compute_ahead
+from ..computation import prefetch
 
 _POINTS = 10
 
 
 def image_curves(scene: Scene) -> list[Figure]:
-    first = scene.chain[0]
+    first = scene.case.defense[0]
     if not first.main_parameter:
         return []
-    declared = first.parameters(scene.classifier.framing.shape)[first.main_parameter]
+    declared = first.parameters(scene.setup.shape)[first.main_parameter]
     current = getattr(first, first.main_parameter)
     charts = st.container()
     values = _values(first, declared, current)
-    if scene.is_adaptive:
+    if scene.case.is_adaptive:
         st.caption(
             "The attack was made for the current setting, so it is weaker at the other points."
         )
-    trials = [scene.with_main_parameter(value).trial_on(scene.attacked) for value in values]
+    same_attack = scene.varied(adapted_to=scene.case.defense)
+    points = [same_attack.with_main_parameter(value) for value in values]
 
     def confidence(view: str) -> list[float]:
-        return [float(getattr(trial, view).probabilities[scene.label]) for trial in trials]
+        return [float(point.view(view).probabilities[scene.label]) for point in points]
 
     confidences = [
         line("Clean, defended", values, confidence("defended_clean"), palette.CLEAN),
@@ -43,8 +44,10 @@ def image_curves(scene: Scene) -> list[Figure]:
             symbol="diamond",
         ),
     ]
-    matching = line("", values, [trial.matching_rate for trial in trials], palette.MATCHING)
-    error = line("", values, [trial.reconstruction_error for trial in trials], palette.ERROR)
+    matching = line("", values, [point.figures.matching_rate for point in points], palette.MATCHING)
+    error = line(
+        "", values, [point.figures.reconstruction_error for point in points], palette.ERROR
+    )
     figures = {
         "confidence": figure(
             "Confidence in the true class", confidences, declared.title, "Probability"
@@ -71,11 +74,11 @@ def image_curves(scene: Scene) -> list[Figure]:
 
 def prepare_next_stop(scene: Scene) -> None:
     """The curves have computed the stops below this one. The next may need a level learned."""
-    first = scene.chain[0]
-    declared = first.parameters(scene.classifier.framing.shape).get(first.main_parameter)
-    if declared and declared.costly and len(scene.chain) == 1 and not scene.is_adaptive:
+    first = scene.case.defense[0]
+    declared = first.parameters(scene.setup.shape).get(first.main_parameter)
+    if declared and declared.costly and len(scene.case.defense) == 1 and not scene.case.is_adaptive:
         above = [stop for stop in declared.stops if stop > getattr(first, first.main_parameter)]
-        compute_ahead([scene.with_main_parameter(stop) for stop in above[:1]])
+        prefetch([scene.with_main_parameter(stop) for stop in above[:1]])
 
 
 def _values(first: DefenseSettings, declared: Parameter, current: float) -> list[float]:
@@ -104,10 +107,10 @@ def spread_stops(stops: Sequence[float]) -> Sequence[float]:
 
 
 def attack_progress(scene: Scene) -> list[Figure]:
-    confidence = scene.attack_stage[1].confidence
-    if not (scene.is_adaptive and scene.threat == "white" and len(confidence) > 1):
+    confidence = scene.pictures.confidence_by_step
+    if not (scene.case.is_adaptive and scene.case.threat == "white" and len(confidence) > 1):
         return []
-    trace = line("", range(len(confidence)), confidence.tolist(), palette.ADAPTIVE)
+    trace = line("", range(len(confidence)), confidence, palette.ADAPTIVE)
     title = "The true class, as seen through the defense, while the attacker adapts"
     ticks = max(1, len(confidence) // 15)
     chart = figure(title, [trace], "Attack step", "Probability", height=190, dtick=ticks)

@@ -1,4 +1,4 @@
-"""Pictures, and the classifier's answers under them."""
+"""Pictures, and the classifier's predictions under them."""
 
 import contextlib
 from string.templatelib import Template
@@ -8,8 +8,8 @@ from torch import Tensor
 
 from core.data.classes import Classes
 from core.data.images import to_png
-from core.pipeline.outcome import ClassifiedImage
-from core.pipeline.scene import VIEW_TITLES, Scene
+from core.pipeline.outcome import VIEW_TITLES, ClassifiedImage
+from core.pipeline.scene import Scene
 from core.storage.digest import digest
 
 from .. import palette
@@ -31,8 +31,8 @@ def captioned(image: Tensor, title: str, note: str = "", alt: str = "") -> None:
         st.markdown(markdown(t":small[**{title}**]{below}"))
 
 
-def image_panel(scene: Scene, name: str, file: str = "", answers: int = 5) -> None:
-    """One of a scene's views with the classifier's answers, and with `file`, its download."""
+def image_panel(scene: Scene, name: str, file: str = "", top: int = 5) -> None:
+    """One of a scene's views with the classifier's predictions, and with `file`, its download."""
     title, view, classes = VIEW_TITLES[name], scene.view(name), scene.classifier.classes
     verdict = t"{mark(scene.is_right(name))} <i>{judged(scene.is_right(name))}</i>"
     colour = palette.CLEAN if "clean" in name else palette.ATTACKED
@@ -41,7 +41,7 @@ def image_panel(scene: Scene, name: str, file: str = "", answers: int = 5) -> No
     ):
         show_html(t'<div class="panel-title"><b>{title}</b><span>{verdict}</span></div>')
         show_image(view.image, f"{title}: classified as {classes.name(view.prediction)}")
-        show_html(_top_answers(view, classes, scene.label, colour, answers))
+        show_html(_top_predictions(view, classes, scene.label, colour, top))
         if file:
             st.download_button(
                 "Download PNG",
@@ -55,7 +55,7 @@ def image_panel(scene: Scene, name: str, file: str = "", answers: int = 5) -> No
             )
 
 
-def _top_answers(
+def _top_predictions(
     view: ClassifiedImage, classes: Classes, label: int, colour: str, count: int
 ) -> Template:
     probabilities, indices = view.probabilities.topk(min(count, len(classes)))

@@ -10,19 +10,18 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from core import InputError
 from core.data.classes import Classes
 from core.data.pictures import OPENING_PHOTO, Picture, gallery_pictures, make_picture
-from core.hosting import limits as hosting
 
 from ..control_updates import Change
 from ..text import plain, thumbnail
+from ..visitor import host
 
 _MAX_UPLOADS = 60
 
 
 def picture_change(picture: Picture, task: str) -> Change:
     """Choose `picture`: by a link that can be shared, if it is one of the gallery's."""
-    is_plain = not (picture.train_data or picture.restricted_to)
     for known in gallery_pictures(task):
-        if (known.key, known.label) == (picture.key, picture.label) and is_plain:
+        if (known.key, known.label) == (picture.key, picture.label):
             st.session_state["source"] = "Gallery"
             return {"photo": (known.name, known.name)}
     _add_upload(picture)
@@ -32,7 +31,7 @@ def picture_change(picture: Picture, task: str) -> Change:
 def _add_upload(picture: Picture) -> None:
     uploads = st.session_state.setdefault("uploads", {})
     uploads[picture.key] = picture
-    limits = hosting.limits()
+    limits = host().limits
     room = 2 * limits.upload_mb * 2**20 if limits else 2**30
     while len(uploads) > _MAX_UPLOADS or sum(len(p.content) for p in uploads.values()) > room:
         del uploads[next(iter(uploads))]
@@ -41,10 +40,10 @@ def _add_upload(picture: Picture) -> None:
 
 def _take_uploads(key: str) -> None:
     pictures, errors, given = [], [], st.session_state[key]
-    files = given if isinstance(given, list) else [given] * (given is not None)
+    files = given if isinstance(given, list) else [given] if given else []
     for file in files[:_MAX_UPLOADS]:
         try:
-            pictures.append(make_picture(file.name, file.getvalue()))
+            pictures.append(make_picture(file.name, host().check_image(file.name, file.getvalue())))
         except InputError as error:
             errors.append(str(error))
     if len(files) > _MAX_UPLOADS:

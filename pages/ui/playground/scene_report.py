@@ -1,15 +1,18 @@
 """The playground's view as a report."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from core.cli.command_line import program_name
+from core.cli.command_line import study_command
 from core.compute.device import device_name
 from core.data.images import to_png
 from core.data.pictures import data_url
-from core.pipeline.scene import VIEW_TITLES, Scene
+from core.defenses import full_spec, plugin_references
+from core.evaluation.plan import Plan
+from core.models.classifier import Classifier
+from core.pipeline.outcome import VIEW_TITLES
+from core.pipeline.scene import Scene
 
 from ..charts import Figure
 from ..report import Report
@@ -19,7 +22,7 @@ from .verdict import verdict
 
 
 def scene_report(
-    scene: Scene, figures: Mapping[str, tuple[str, str]], charts: Sequence[Figure]
+    scene: Scene, figures: Mapping[str, tuple[str, str]], charts: Sequence[Figure], portable: bool
 ) -> Report:
     """The scene must have been computed already."""
     result, classes, picture = verdict(scene), scene.classifier.classes, scene.picture
@@ -33,52 +36,44 @@ def scene_report(
         "Image": picture.gallery_file or picture.name,
         "True class": classes.title(scene.label),
         "Classifier": scene.classifier.name,
-        "Attack": scene.attack.spec,
-        "Defense": "+".join(each.spec for each in scene.chain),
-        "Seed": scene.seed,
-        **({"Draw": scene.draw} if scene.is_random else {}),
+        "Attack": scene.case.attack.spec,
+        "Defense": full_spec(scene.case.defense),
+        "Seed": scene.setup.seed,
+        **({"Draw": scene.setup.first_draw} if scene.case.is_random else {}),
         "Device": device_name(),
     }
     rows = [(name, *details) for name, details in figures.items()]
     return Report(
-        f"{result.headline}: {'gallery image ' * bool(picture.gallery_file)}{picture.name}",
+        f"{result.headline}: {'gallery image ' if picture.gallery_file else ''}{picture.name}",
         [result.sentence, "This is one image, so it is an example and not a measure of accuracy."],
         settings,
-        [scene.threat],
-        _command(scene),
+        [scene.case.threat],
+        _command(scene, portable),
         {caption: data_url(to_png(image), "png") for caption, image in images.items()},
         charts=charts,
         tables={"Measurements": pd.DataFrame(rows, columns=["Measure", "Value", "Meaning"])},
     )
 
 
-def _command(scene: Scene) -> str:
-    picture, classifier = scene.picture, scene.classifier
-    flags = {
-        "data": "gallery" if picture.gallery_file else f"./{picture.name}",
-        "model": classifier.unrestricted.name,
-        "attack": scene.attack.spec,
-        "defense": "+".join(each.spec for each in scene.chain),
-        "threat": scene.threat,
-        "seed": scene.seed,
-        "tolerance": f"{round(scene.tolerance * 255)}/255",
-        "train-data": picture.train_data,
-        "draws": scene.draw + 1 if scene.is_random else None,
-        "out": "rows.csv",
+def _command(scene: Scene, portable: bool) -> str:
+    setup, case, picture = scene.setup, scene.case, scene.picture
+    options = {key: getattr(setup, key) for key in setup.parameters()}
+    options |= {
+        key: each.unrestricted.name for key, each in options.items() if isinstance(each, Classifier)
     }
-    words = [
-        word
-        for key, value in flags.items()
-        if value is not None
-        for word in (f"--{key}", str(value))
-    ]
-    notes = [f"See the row of {picture.gallery_file}."] * bool(picture.gallery_file)
-    if not picture.gallery_file and scene.label != scene.clean.view.prediction:
+    defense = full_spec(case.defense)
+    plan = Plan(
+        attacks=case.attack.spec, defenses=defense, threats=case.threat, **options
+    ).as_json()
+    if picture.gallery_file:
+        notes = [f"See the row of {picture.gallery_file}."]
+    else:
+        plan["data"], notes = f"./{picture.name}", ["Run it in the folder that holds the image."]
+    if not picture.gallery_file and not scene.is_right("clean"):
         notes.append(
             f"Give --data a folder whose labels.csv puts this image in class {scene.label}."
         )
-    if classifier.restricted_to:
-        notes.append(
-            f"Give its whole set as --data, with --classes {len(classifier.restricted_to)}."
-        )
-    return "\n# ".join([f"{program_name()} evaluate {shlex.join(words)}", *notes])
+    command = study_command(
+        "sweep", plan, {}, portable, plugin=plugin_references([defense]), out="rows.csv"
+    )
+    return "\n# ".join([command, *notes])

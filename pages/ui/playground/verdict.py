@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from core.attacks.threats import THREATS
 from core.evaluation.formatting import attack_title
+from core.pipeline.outcome import VIEW_TITLES
 from core.pipeline.scene import Scene
 
 
@@ -15,36 +16,37 @@ class Verdict:
 
 
 def verdict(scene: Scene) -> Verdict:
-    attacked, trial = scene.attacked, scene.trial
-
     def named(index: int) -> str:
         return f"“{scene.classifier.classes.name(index)}”"
 
     label, truth = scene.label, named(scene.label)
-    before, after = trial.defended_clean.prediction, trial.defended_attacked.prediction
-    attack, target = attack_title(scene.attack), getattr(scene.attack, "target", None)
-    defense = " + ".join(settings.title.split(" (")[0] for settings in scene.chain)
-    defense += " (on this draw)" * scene.is_random
-    is_defended = scene.defense_spec != "none"
-    attacker = f"; the attacker {THREATS[scene.threat]}." if scene.attack.uses_victim else "."
+    clean, fooled, before, after = (scene.view(name).prediction for name in VIEW_TITLES)
+    attack, target = attack_title(scene.case.attack), getattr(scene.case.attack, "target", None)
+    defense = " + ".join(settings.title.split(" (")[0] for settings in scene.case.defense)
+    if scene.case.is_random:
+        defense += " (on this draw)"
+    is_defended = scene.case.is_defended
+    attacker = (
+        f"; the attacker {THREATS[scene.case.threat]}." if scene.case.attack.uses_victim else "."
+    )
     spoiled = f"{defense} itself turns the clean {truth} into {named(before)}"
-    also_spoiled = f", though {spoiled}" * (before != label)
+    also_spoiled = f", though {spoiled}" if before != label else ""
 
-    if scene.clean.view.prediction != label:
-        mistake = named(scene.clean.view.prediction)
+    if clean != label:
+        mistake = named(clean)
         return Verdict(
             "Already wrong", f"The classifier takes this {truth} for {mistake} unattacked."
         )
-    if scene.attack.name == "none":
+    if scene.case.attack.name == "none":
         if before != label:
             return Verdict("The defense harms", f"With no attack, {spoiled}.")
-        through = f" through {defense}" * is_defended
+        through = f" through {defense}" if is_defended else ""
         return Verdict("No attack", f"The classifier sees {truth}{through}.")
-    if scene.is_adaptive and label not in (before, after):
+    if scene.case.is_adaptive and label not in (before, after):
         return Verdict(
             "The defense harms", f"{spoiled}, so {attack} had nothing left to do{attacker}"
         )
-    if scene.is_adaptive:
+    if scene.case.is_adaptive:
         if after == label:
             return Verdict(
                 "Attack failed", f"{attack} did not get past {defense}{also_spoiled}{attacker}"
@@ -54,9 +56,8 @@ def verdict(scene: Scene) -> Verdict:
             outcome += f" but not into its target {named(target)}"
         return Verdict("Defense broken", f"{outcome}{attacker}", attacker_won=True)
 
-    fooled = attacked.view.prediction
     if fooled == label:
-        later = f", but after {defense} it is taken for {named(after)}" * (after != label)
+        later = f", but after {defense} it is taken for {named(after)}" if after != label else ""
         return Verdict("Attack failed", f"{attack} left the answer at {truth}{later}{attacker}")
     outcome = f"{attack} turned {truth} into {named(fooled)}"
     if target not in (None, fooled):

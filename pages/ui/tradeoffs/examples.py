@@ -6,22 +6,26 @@ import pandas as pd
 import streamlit as st
 
 from core import InputError
-from core.attacks import parse_attack
 from core.data.builtin import for_task
-from core.data.opening import open_set
 from core.data.pictures import Picture, make_picture
 from core.data.sets import Sample
-from core.defenses import parse_defense
-from core.models.loading import as_classifier
+from core.evaluation.plan import Plan
+from core.pipeline.case import CaseSpec
+from core.settings.options import SetupOptions
 from core.storage.lru import LRUCache
 from core.storage.runs import Run
 from core.studies.saved_runs import saved_rows
 
 from .. import router
-from ..control_updates import attack_change, defense_change, request_change, threat_change
+from ..control_updates import (
+    case_change,
+    option_change,
+    request_change,
+)
+from ..controls import load_model
 from ..playground.picker import picture_change
 from ..text import plain, thumbnail
-from ..visitor import run_store
+from ..visitor import host, run_store
 
 _PER_PAGE = 12
 _sets = LRUCache[dict[str, Sample]](limit=2)
@@ -44,13 +48,7 @@ def examples(run: Run, case: pd.Series) -> None:
     rows = saved_rows(
         run_store(), run, attack=case["attack"], defense=case["defense"], threat=case["threat"]
     )
-    samples = _sets.get(
-        (run_store().path, run.id, run.created),
-        lambda: {
-            each.name: each
-            for each in for_task(open_set(run.plan["data"]), run.details.get("task", "")).samples
-        },
-    )
+    samples = _sets.get((run_store().path, run.id, run.created), lambda: _samples(run))
     st.caption("Click an image to open it in the playground with these settings.")
     for title, (meaning, group) in outcomes(rows).items():
         st.markdown(f"**{title}: {len(group)}** &nbsp; :gray[{meaning}]")
@@ -59,6 +57,11 @@ def examples(run: Run, case: pd.Series) -> None:
         with st.container(horizontal=True, gap="xsmall", key=f"examples-{title}"):
             for _, row in group[(page - 1) * _PER_PAGE : page * _PER_PAGE].iterrows():
                 _example(run, row, samples.get(row["image"]))
+
+
+def _samples(run: Run) -> dict[str, Sample]:
+    images = for_task(host().open_set(run.plan["data"]), run.details.get("task", ""))
+    return {each.name: each for each in images.samples}
 
 
 def _example(run: Run, row: pd.Series, sample: Sample | None) -> None:
@@ -78,24 +81,37 @@ def _example(run: Run, row: pd.Series, sample: Sample | None) -> None:
 
 
 def open_in_playground(run: Run, row: pd.Series, picture: Picture) -> None:
-    plan = run.plan
+    """With every option of the run's Setup, so that the playground shows this row's outcome."""
+    plan = Plan(**run.plan)
+    classifier = load_model(run.plan["model"])
+    options = {key: getattr(plan, key) for key in SetupOptions.parameters()}
+    options |= {
+        "model": classifier.name,
+        "restricted_to": ",".join(map(str, run.details.get("among", ()))) or None,
+        "first_draw": plan.first_draw + typical_draw(row),
+    }
+    del options["draws"], options["quick"]  # The playground shows one draw, and classifies it.
     label = int(row["label"]) if row["score"] == "accuracy" else None
-    picture = replace(
-        picture,
-        label=label,
-        task=plan["model"],
-        train_data=plan["train_data"],
-        restricted_to=tuple(run.details.get("among", ())),
-    )
-
-    classes = as_classifier(plan["model"]).classes
-    tolerance = min(32, max(1, round(255 * plan["tolerance"])))
-    plain_values = {"model": plan["model"], "seed": plan["seed"], "tolerance": tolerance}
+    spec = CaseSpec(row["attack_settings"], row["defense_settings"], row["threat"])
     request_change(
-        attack_change(parse_attack(row["attack_settings"]), classes)
-        | defense_change(parse_defense(row["defense_settings"]))
-        | picture_change(picture, classes.task)
-        | threat_change(row["threat"])
-        | {key: (value, str(value)) for key, value in plain_values.items()}
+        case_change(spec.parse(classifier.framing.shape), classifier.classes)
+        | picture_change(
+            replace(picture, label=label, task=classifier.name), classifier.classes.task
+        )
+        | option_change(**options)
     )
     st.switch_page(router.page("playground"))
+
+
+def typical_draw(row: pd.Series) -> int:
+    """The first of a row's draws that goes as most of them do, clean and attacked."""
+    attacked, clean = (
+        row["outcomes"],
+        row.fillna({"clean_outcomes": row["outcomes"]})["clean_outcomes"],
+    )
+    usual_attacked, usual_clean = (
+        "y" if row[key] >= 0.5 else "n" for key in ("correct", "clean_correct")
+    )
+    return max(
+        range(len(attacked)), key=lambda n: (attacked[n] == usual_attacked, clean[n] == usual_clean)
+    )

@@ -65,11 +65,9 @@ def score_name(table: pd.DataFrame, title: str = "Accuracy") -> str:
 def sample_note(table: pd.DataFrame) -> str:
     fewest, most = table["images"].min(), table["images"].max()
     count = f"{most}" if fewest == most else f"{fewest}–{most}"
-    unlabelled = "; no labels" * bool((table["score"] == "agreement").any())
-    return (
-        f"{', '.join(table['model'].unique())} on {count} image{'s' * int(most > 1)}, 95% "
-        f"intervals{unlabelled}"
-    )
+    noun = "image" if most == 1 else "images"
+    unlabelled = "; no labels" if (table["score"] == "agreement").any() else ""
+    return f"{', '.join(table['model'].unique())} on {count} {noun}, 95% intervals{unlabelled}"
 
 
 def _shown(table: pd.DataFrame, metric: Metric) -> pd.DataFrame:
@@ -81,7 +79,7 @@ def _shown(table: pd.DataFrame, metric: Metric) -> pd.DataFrame:
         first = table[table["attack_settings"] == table["attack_settings"].iloc[0]]
         clean = first.drop_duplicates(["run", "defense_settings"]).assign(attack_settings="none")
         clean = pd.concat([table[is_clean], clean]).drop_duplicates(["run", "defense_settings"])
-    chosen = pd.concat([clean[: len(clean) * metric.clean], table[~is_clean & metric.attacked]])
+    chosen = pd.concat([clean if metric.clean else None, table[~is_clean & metric.attacked]])
     return chosen.dropna(subset=metric.column)
 
 
@@ -91,7 +89,7 @@ def _series_name(group: pd.DataFrame, several_runs: bool) -> str:
     if group["attack_settings"].nunique() > 1:
         state = f"{first['attack_family']}, {THREAT_TITLES[first['threat']].lower()}"
     defense = "no defense" if first["defense_family"] == "none" else first["defense_family"]
-    return f"{defense} · {state}" + f" · {first['run']}" * several_runs
+    return f"{defense} · {state} · {first['run']}" if several_runs else f"{defense} · {state}"
 
 
 def curves(
@@ -152,7 +150,8 @@ def _undefended(table: pd.DataFrame, values: Sequence[float], several_runs: bool
     ):
         name = f"no defense · {condition(case['attack_settings'], case['threat'])}: {text}"
         colour = palette.condition_colour(case["attack_settings"], case["threat"])
-        name += f" · {case['run']}" * several_runs
+        if several_runs:
+            name += f" · {case['run']}"
         traces.append(
             line(name, (values[0], values[-1]), [case["accuracy"]] * 2, colour, "dot", mode="lines")
         )

@@ -15,16 +15,18 @@ from core.models.classifier import Classifier
 from core.settings.parameters import Parameter
 from core.studies.axes import Axis, axes_of, expand
 from core.studies.search import plan_search
+from core.studies.study import Study
 
 from ..controls import (
     LINKED,
     THREAT_HELP,
     attack_controls,
     model_control,
+    option_control,
     threat_control,
     usual_values,
 )
-from ..data_controls import data_control, further_controls, limit_control
+from ..data_controls import USUAL_LIMIT, data_control, further_controls
 from ..runs import start_run
 from ..text import errors_shown
 
@@ -51,7 +53,11 @@ def sidebar(start_anyway: bool) -> None:
     )
     problems = st.container()
     with errors_shown(problems):
-        data, limit, classifier = data_control(), limit_control(), model_control()
+        data, limit, classifier = (
+            data_control(),
+            option_control("limit", USUAL_LIMIT),
+            model_control(),
+        )
         values, axes = (
             _sweep_form(classifier) if task == "Sweep" else (_search_form(classifier), None)
         )
@@ -61,9 +67,9 @@ def sidebar(start_anyway: bool) -> None:
         values |= options | {"limit": limit, "model": classifier.name}
         values |= {"data": data.resolve(), "train_data": training.resolve()}
         if axes is None:
-            start_run(f"{data.title}: best setting", "search", *plan_search(**values))
+            start_run(f"{data.title}: best setting", plan_search(**values))
         else:
-            start_run(_name(data.title, axes), "sweep", Plan(**values))
+            start_run(_name(data.title, axes), Study("sweep", Plan(**values)))
 
 
 def _name(data: str, axes: Sequence[Axis]) -> str:
@@ -109,12 +115,7 @@ def _sweep_form(classifier: Classifier) -> tuple[dict[str, Any], list[Axis]]:
         and any(set(sweep) <= each for each in together)
     )
     crossed = can_cross and st.toggle("Cross the two, for a heat map", key="crossed", **LINKED)
-    quick = st.toggle(
-        "Quick: only the proxy metrics",
-        help="Matching rate and reconstruction error, without classifying the defended images.",
-        key="quick",
-        **LINKED,
-    )
+    quick = option_control("quick")
     specs = _specs(attacks, defenses, sweep, crossed, shape)
     return specs | {"threats": threats, "quick": quick}, list(sweep)
 

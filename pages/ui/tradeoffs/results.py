@@ -9,14 +9,15 @@ import streamlit as st
 from core.data.pixels import PHOTO, Shape
 from core.evaluation.formatting import readable, white_box_gap
 from core.evaluation.plan import Plan
-from core.hosting import limits as hosting
-from core.storage.runs import Json, Run
+from core.storage.runs import Run
 from core.studies.axes import along, swept_axes
 from core.studies.search_findings import search_findings, white_box_plan
+from core.studies.study import Study
 
 from ..charts import Figure, show_figure
 from ..runs import run_title, start_run, summary_of
 from ..text import plain
+from ..visitor import host
 from . import figures, scatter
 from .examples import examples
 
@@ -54,13 +55,11 @@ def sweep_results(run: Run, overlaid: Sequence[Run]) -> None:
                 view()
 
 
-def _offer(
-    text: str, action: str, name: str, kind: str, plan: Plan, options: Json | None = None
-) -> None:
+def _offer(text: str, action: str, name: str, study: Study) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         st.caption(text)
         if st.button(action):
-            start_run(name, kind, plan, options)
+            start_run(name, study)
             st.rerun()
 
 
@@ -69,7 +68,7 @@ def _white_box_offer(run: Run, plan: Plan) -> None:
         "**Not yet measured: an attacker who knows the defense.** Against one, these figures "
         "can fall to zero."
     )
-    _offer(text, "Measure the white box", f"{run.name}, with white box", "sweep", plan)
+    _offer(text, "Measure the white box", f"{run.name}, with white box", Study("sweep", plan))
 
 
 def _grid(charts: dict[str, Figure]) -> None:
@@ -114,8 +113,7 @@ def _attacked_cases(run: Run, table: pd.DataFrame) -> pd.DataFrame | None:
             text,
             "Measure accuracy too",
             f"{run.name}, with accuracy",
-            "sweep",
-            replace(Plan(**run.plan), quick=False),
+            Study("sweep", replace(Plan(**run.plan), quick=False)),
         )
         return None
     groups = scatter.attacked_cases(table)
@@ -182,11 +180,11 @@ def search_results(run: Run) -> None:
         return
     headline, *rest = search_findings(result, options["give_up"])
     st.subheader(plain(headline), anchor=False)
-    for sentence in rest[: len(rest) - result["too_few"]]:
+    for sentence in rest[:-1] if result["too_few"] else rest:
         st.markdown(plain(sentence))
     if result["too_few"]:
         st.warning(plain(rest[-1]))
-    if result["too_few"] and not hosting.limits():
+    if result["too_few"] and not host().limits:
         larger, more_time = (
             replace(plan, data="imagenette", limit=400),
             {"seconds": max(600, options["seconds"])},
@@ -199,9 +197,7 @@ def search_results(run: Run) -> None:
             text,
             "Search on Imagenette",
             "Imagenette: best setting",
-            "search",
-            larger,
-            options | more_time,
+            Study("search", larger, options | more_time),
         )
     if plan.threats != ("white",) and result["winner"] != "none":
         _white_box_offer(run, white_box_plan(plan, result))

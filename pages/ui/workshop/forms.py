@@ -8,12 +8,12 @@ from core import InputError
 from core.compute.progress import Progress
 from core.data.downloads import DOWNLOADS
 from core.defenses import build_defense, chain_spec
-from core.studies.jobs import jobs
 from core.training.finetuning import finetune
 from core.training.tasks import RECIPES, train
 
 from ..controls import defense_controls, model_control
 from ..data_controls import source_control
+from ..jobs import start_job
 from ..text import errors_shown
 
 JOB = "workshop"
@@ -39,7 +39,7 @@ def sidebar() -> None:
 
 
 def _start(title: str, settings: object, work: Callable[[Progress], str]) -> None:
-    jobs.start((JOB, title, settings), title, work)
+    start_job(JOB, (title, settings), title, work)
 
 
 def _name_control(placeholder: str) -> str | None:
@@ -62,7 +62,7 @@ def _defense_form() -> Request:
         source = images.resolve()
 
         def work(progress: Progress) -> str:
-            build_defense(spec, model=classifier.name, train_data=source, progress=progress)
+            build_defense(spec, model=classifier, train_data=source, progress=progress)
             return f"{spec} is ready."
 
         _start(f"{spec} for {classifier.name}", source, work)

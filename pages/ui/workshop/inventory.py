@@ -56,7 +56,7 @@ def learned_defenses() -> None:
     st.subheader("Dictionaries and autoencoders", anchor=False)
     items = inventory.learned()
     for item in items:
-        levels = f"{len(item.paths)} levels, " * (len(item.paths) > 1)
+        levels = f"{len(item.paths)} levels, " if len(item.paths) > 1 else ""
         text = markdown(t"{item.about}  \n:small[{levels + _size(item.size)}]")
         file = re.sub(r"\W+", "-", item.about.lower())[:80]
         _item(text, digest(item.about), f"{file}.zip", item.export, item.delete)

@@ -15,8 +15,10 @@ from torchvision import models
 import core
 from core.cli import main
 from core.compute.device import device
+from core.compute.progress import silent
 from core.defenses import known_defenses, parse_defense
-from core.hosting.limits import limits as hosting
+from core.evaluation.plan import Plan
+from core.hosting.host import Host
 from core.models.loading import as_classifier
 from core.studies.axes import axes_of
 
@@ -26,12 +28,7 @@ from .toys import SHAPE, attack, noise
 BLUR = f"{ROOT}/examples/blur_defense.py:blur"
 
 
-@pytest.fixture(autouse=True)
-def _forget_plugins(monkeypatch):
-    monkeypatch.setenv("DEFENSELAB_PLUGINS", "")
-    known_defenses.cache_clear()
-    yield
-    known_defenses.cache_clear()
+pytestmark = pytest.mark.usefixtures("no_plugins")
 
 
 def describe(folder, text):
@@ -114,13 +111,15 @@ def test_mistakes_in_a_model_file_are_named(text, message, tmp_path):
 def test_the_dashboard_runs_only_code_that_was_named_at_start_up(tmp_path, monkeypatch):
     (tmp_path / "trap.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n{FACTORIES}")
     name = describe(tmp_path, 'factory = "trap.py:good"\nsize = 32')
-    hosting.start_serving("127.0.0.1")
     for attempt in (name, f"{tmp_path}/trap.py:good"):
         with pytest.raises(core.InputError, match="name it at start-up"):
-            as_classifier(attempt)
+            Host().allowed_model(attempt)
+        for key in ("model", "surrogate"):
+            with pytest.raises(core.InputError, match="name it at start-up"):
+                Host().evaluation(Plan(threats="black", **{key: attempt}), silent)
     assert not (tmp_path / "ran").exists()
     monkeypatch.setenv("DEFENSELAB_MODELS", name)
-    assert len(as_classifier(name).classes) == 4
+    assert len(Host().evaluation(Plan(model=name), silent).setup.classifier.classes) == 4
 
 
 def test_a_plugin_gets_a_spec_an_axis_and_the_command_line(store, folder, capsys):

@@ -5,7 +5,7 @@ from tensorly.decomposition import parafac, tucker
 
 import core
 from core.compute.device import device
-from core.compute.linalg import span_by_purification
+from core.compute.purification import directions_by_purification, span_by_purification
 from core.defenses import parse_defense
 from core.defenses.base import DefenseContext
 from core.defenses.low_rank import side_by_side
@@ -16,12 +16,8 @@ from .toys import noise, photo_crops
 def errors(spec, images):
     """Before clipping, as TensorLy's are."""
     generators = [torch.Generator().manual_seed(0) for _ in images]
-    return (
-        (parse_defense(spec)[0].apply(images, DefenseContext(generators)) - images)
-        .flatten(1)
-        .norm(dim=1)
-        .numpy()
-    )
+    result = parse_defense(spec)[0].apply(images.to(device()), DefenseContext(generators))
+    return (result.cpu() - images).flatten(1).norm(dim=1).numpy()
 
 
 def tensorly_errors(decompose, rank, images):
@@ -63,6 +59,7 @@ def test_tucker_keeps_faint_detail_at_a_high_rank():
         ramp * ramp[:, None] + 0.0005 * noise(1, 3, 224, 1) * noise(1, 1, 1, 224, seed=1)
     ).float()
     assert errors("tucker:rank=90", image)[0] < 0.002
+    assert errors("tucker:rank=90", image.expand(4, -1, -1, -1)).max() < 0.002
 
 
 @pytest.mark.parametrize(
@@ -95,3 +92,23 @@ def test_purification_spans_what_the_svd_does(rank):
     lost = (matrices - basis @ (basis.mT @ matrices)).flatten(1).norm(dim=1)
     best = np.linalg.norm(np.linalg.svd(matrices.double(), compute_uv=False)[:, rank:], axis=1)
     np.testing.assert_allclose(lost, best, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("rank", [1, 32, 33, 48])
+def test_purification_finds_the_singular_vectors_in_order(rank):
+    flat = torch.tensor([0, 0.5]).view(2, 1, 1, 1).expand(2, 3, 96, 96)
+    matrices = side_by_side(torch.cat([photo_crops((3, 96, 96), 2), flat]))
+    found = directions_by_purification(matrices.to(device()), rank).cpu()
+    torch.testing.assert_close(
+        found.mT @ found, torch.eye(rank).expand(4, -1, -1), atol=1e-4, rtol=0
+    )
+    exact = np.linalg.svd(matrices[:2].double().numpy()).U[..., :rank]
+    np.testing.assert_allclose(abs((found[:2].numpy() * exact).sum(1)), 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("spec", ["cp:rank=40", "tucker:rank=40"])
+def test_a_photo_comes_out_the_same_in_a_batch_as_alone(spec):
+    """On CUDA, a batch and one image take different solvers."""
+    images, defend = photo_crops((3, 96, 96), 4), core.build_defense(spec)
+    alone = torch.stack([defend(image) for image in images])
+    torch.testing.assert_close(defend(images), alone, atol=0.5 / 255, rtol=0)

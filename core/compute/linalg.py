@@ -6,7 +6,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from ..storage.digest import generator
+from .purification import LARGEST_BATCHED, directions_by_purification, span_by_purification
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 _WORTH_COMPILING = 2**21  # Multiplications.
@@ -53,6 +53,9 @@ def leading_directions(matrices: Tensor, count: int, *, precise: bool = True) ->
     """The first `count` left singular vectors of each of [N, M, K] matrices, as [N, M, count]."""
     if matrices.is_mps:  # It has neither an eigensolver nor float64.
         return leading_directions(matrices.cpu(), count, precise=precise).to(matrices.device)
+    # Purification's work grows with `count` and the cube of the size, and the solver's more slowly.
+    if _should_purify(matrices) and count <= min(matrices.shape[1] / 2, 2**16 / matrices.shape[1]):
+        return directions_by_purification(matrices, count)
     if matrices.is_cuda and matrices.dtype == torch.float32:  # Its float64 solver is the quicker.
         return leading_directions(matrices.double(), count, precise=False).float()
     if matrices.is_cpu and count <= matrices.shape[2] <= matrices.shape[1] / 2:
@@ -73,37 +76,10 @@ def leading_directions(matrices: Tensor, count: int, *, precise: bool = True) ->
 
 def leading_span(matrices: Tensor, count: int) -> Tensor:
     """An orthonormal basis of `leading_directions`. For a batch on CUDA, it is in no order."""
-    size = matrices.shape[1]
-    if matrices.is_cuda and len(matrices) >= 4 and size > max(32, count):
+    if _should_purify(matrices) and count < matrices.shape[1]:
         return span_by_purification(matrices, count)
     return leading_directions(matrices, count)
 
 
-def span_by_purification(matrices: Tensor, count: int) -> Tensor:
-    """A GPU's eigensolver takes one matrix at a time, but it multiplies a whole batch at once.
-
-    Niklasson's purification (2002) pushes a matrix's `count` largest eigenvalues to 1 and the
-    others to 0, by taking X² or 2X − X², whichever brings the trace nearer to `count`.
-    """
-    size, doubles = matrices.shape[1], matrices.double()
-    gram = doubles @ doubles.mT
-    projector = gram / (1.001 * _traces(gram) + 1e-30)
-    # Breaks the ties among a flat image's zero eigenvalues.
-    projector.diagonal(dim1=1, dim2=2).add_(torch.linspace(1, 2, size).to(gram), alpha=1e-11)
-    for step in range(1, 401):
-        squared = torch.bmm(projector, projector)
-        trace = _traces(projector)
-        impurity = trace - _traces(squared)
-        if step % 10 == 0 and (impurity.abs() + (trace - count).abs()).max() < 1e-9:
-            break
-        # Nearer, not just the right way: once converged, rounding errors must not grow.
-        should_grow = (trace - count) * impurity < 0
-        projector = squared.lerp_(projector, should_grow.to(gram) * 2)
-    mixed = projector @ torch.randn(size, count, generator=generator("span")).to(gram)
-    lower = torch.linalg.cholesky_ex(mixed.mT @ mixed).L
-    basis: Tensor = torch.linalg.solve_triangular(lower, mixed.mT, upper=False).mT
-    return basis.to(matrices)
-
-
-def _traces(matrices: Tensor) -> Tensor:
-    return matrices.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]
+def _should_purify(matrices: Tensor) -> bool:
+    return matrices.is_cuda and len(matrices) >= 4 and matrices.shape[1] > LARGEST_BATCHED

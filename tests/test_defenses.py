@@ -97,6 +97,14 @@ def test_moving_pixels_moves_their_gradient(spec, images):
     )
 
 
+@pytest.mark.parametrize("spec", ["random_crop:size=0.4", "resize_pad", "d3:atoms=300", "cp"])
+def test_a_gradient_repeats_to_the_last_digit(spec, model):
+    defend, source = core.build_defense(spec, model=model), noise(4, 3, 96, 96).to(device())
+    source.requires_grad_()
+    results = (defend.reconstruct(source, true_gradient=True).images for _ in range(2))
+    assert torch.equal(*(torch.autograd.grad(each, source, source)[0] for each in results))
+
+
 def test_jpeg_is_a_real_jpeg(images):
     file = io.BytesIO()
     Image.fromarray((images[0].permute(1, 2, 0) * 255).round().byte().numpy()).save(

@@ -6,12 +6,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..data.pixels import straight_through
 from ..settings.parameters import parameter
 from .base import DefenseContext, DefenseSettings
 
 
 def _resized(image: Tensor, size: tuple[int, int]) -> Tensor:
-    return functional.interpolate(image[None], size, mode="bilinear")[0]
+    resized = functional.interpolate(image[None], size, mode="bilinear")[0]
+    if not (image.is_cuda and image.requires_grad):
+        return resized
+    # CUDA sums that gradient in no fixed order. As two matrix products, it repeats.
+    down, across = (
+        functional.interpolate(torch.eye(old, device=image.device)[None], new, mode="linear")[0]
+        for old, new in zip(image.shape[1:], size, strict=True)
+    )
+    return straight_through(resized, down.T @ image @ across)
 
 
 def _window(image: Tensor, share: float, random: torch.Generator) -> tuple[int, int, int, int]:

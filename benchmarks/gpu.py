@@ -27,13 +27,13 @@ def run(data):
     dense = functools.partial(dense_d3, dictionaries=defend.dictionaries, library="torch")
     for spec in ("none", "pgd"):
         batch = attacked(spec, images, labels)
-        seconds, _ = race({"ours": defend, "dense": dense}, [batch] * 3)
-        condition = agreement(defend, batch[:16])
+        seconds, _ = race({"ours": defend, "dense": dense}, [batch] * 5)
+        condition = agreement(defend, batch[:32])
         report(f"D3, attack {spec}", seconds["ours"], "cuBLAS", seconds["dense"], condition)
 
     few = images[:PEER_IMAGES]
     for name, rank in ((name, rank) for name in ("cp", "tucker") for rank in (20, 60, 90)):
-        ours, results = race({name: core.build_defense(f"{name}:rank={rank}")}, [images] * 3)
+        ours, results = race({name: core.build_defense(f"{name}:rank={rank}")}, [images] * 5)
         fit = functools.partial(tensorly_fit, name=name, rank=rank, backend="pytorch")
         theirs, fits = race({name: fit}, few, rounds=1)
         condition = excess_error(few, results[name][0][:PEER_IMAGES], torch.stack(fits[name]))

@@ -1,10 +1,12 @@
 """One computation behind every view and row, in which an image's result is its own."""
 
+import os
 import subprocess
 import sys
 import time
 import weakref
 from copy import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -28,6 +30,8 @@ from core.pipeline.outcome import VIEW_TITLES
 from core.pipeline.scene import Scene
 from core.pipeline.setup import Setup
 from core.storage import cache
+from core.storage.digest import digest
+from core.storage.store import Store
 
 from .dashboard import ROOT
 from .toys import SHAPE, attack, noise, write_set
@@ -241,3 +245,26 @@ core.evaluate("gallery", model, "pgd", "cp", limit=1, progress=lambda *_: seen.a
 assert (settings(), seen) == (before, {False})
 """
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_stored_images_are_found_in_any_order_and_company(has_links, empty_cache, monkeypatch):
+    empty_cache()
+    if not has_links:
+        monkeypatch.setattr(Path, "hardlink_to", lambda *_: os.link("", ""))
+    asked = []
+
+    def squares(*numbers):
+        def compute(rows):
+            asked.append([numbers[row] for row in rows])
+            return {"square": torch.tensor(asked[-1]) ** 2}
+
+        entries = Store().per_image("test", "key", [*map(digest, numbers)], compute)
+        return [int(each["square"]) for each in entries]
+
+    assert [squares(1, 2, 3, 2), squares(1, 2, 3), squares(4, 3)] == [
+        [1, 4, 9, 4],
+        [1, 4, 9],
+        [16, 9],
+    ]
+    assert asked == [[1, 2, 3, 2], [4] if has_links else [4, 3]]

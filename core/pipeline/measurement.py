@@ -1,9 +1,11 @@
 """`measure`: attack, defend, classify and compare. Every figure and picture comes from here."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from ..attacks.base import NoAttack
 from ..compute.device import device, hardware
@@ -19,7 +21,7 @@ from .batch import Batch, Images, classify
 from .case import Case
 from .defending import Defended, defend
 from .metrics import matching_patches
-from .outcome import Figures, Outcome
+from .outcome import Figures, Outcome, as_text_rows
 from .setup import Setup
 lazy from ..attacks.attacker import Attacker
 
@@ -45,12 +47,11 @@ def measure(
 
 class _Attack(NamedTuple):
     images: Images
-    entries: list[Entry]
+    succeeded: Tensor
+    confidence: Tensor  # [N, steps], with NaN after an image's last step.
 
 
-def _compute(
-    setup: Setup, batch: Batch, case: Case, progress: Progress, pictures: bool
-) -> list[Entry]:
+def _compute(setup: Setup, batch: Batch, case: Case, progress: Progress, pictures: bool) -> Entry:
     def build() -> tuple[Defense, dict[int, Defended]]:
         return assemble(case.defense, setup, progress, case.is_fixed), {}
 
@@ -63,7 +64,7 @@ def _compute(
         lambda: _attack(setup, batch, labels, case, progress),
     )
     draws: list[dict[str, Tensor]] = []
-    shown: list[Entry] = [{}] * len(batch)
+    shown: Entry = {}
     for draw in setup.draw_numbers(case):
         before = clean_draws.get(draw) or defend(defense, batch.clean, batch.clean, draw, progress)
         after = before
@@ -76,31 +77,34 @@ def _compute(
         if pictures and not draws:
             shown = _pictures(setup, defense, attack, before, after, matches)
         draws.append(_score(setup, labels, before, after, matches))
-    figures = _figures(setup, batch, labels, attack, draws)
-    return [each.as_entry() | more for each, more in zip(figures, shown, strict=True)]
+    return shown | {"figures": as_text_rows(_figures(setup, batch, labels, attack, draws))}
 
 
 def _attack(setup: Setup, batch: Batch, labels: Tensor, case: Case, progress: Progress) -> _Attack:
     if isinstance(case.attack, NoAttack):
-        nothing = {"succeeded": torch.tensor(False), "confidence": torch.empty(0)}
-        return _Attack(batch.clean, [nothing] * len(batch))
+        return _Attack(batch.clean, torch.zeros(len(batch)).bool(), torch.empty(len(batch), 0))
 
-    def run(rows: list[int]) -> list[Entry]:
-        found = Attacker(setup, case, progress).run(
-            batch.clean.pixels[rows], labels[rows], progress
-        )
-        results = zip(
-            to_bytes(found.images).cpu(), found.succeeded.cpu(), found.confidence, strict=True
-        )
-        return [
-            {"image": image, "succeeded": succeeded, "confidence": torch.tensor(confidence)}
-            for image, succeeded, confidence in results
-        ]
+    def run(rows: list[int]) -> Entry:
+        attacker = Attacker(setup, case, progress)
+        found = attacker.run(batch.clean.pixels[rows], labels[rows], progress)
+        confidence = _padded(map(torch.tensor, found.confidence))
+        return {
+            "image": to_bytes(found.images),
+            "succeeded": found.succeeded,
+            "confidence": confidence,
+        }
 
     keys = list(map(digest, batch.clean.digests, labels.tolist(), strict=True))
     entries = setup.store.per_image("attacks", setup.attack_digest(case), keys, run)
-    pixels = from_bytes(torch.stack([entry.pop("image") for entry in entries]).to(device()))
-    return _Attack(Images(pixels), entries)
+    return _Attack(
+        Images(from_bytes(torch.stack([each["image"] for each in entries]).to(device()))),
+        torch.stack([each["succeeded"] for each in entries]),
+        _padded(each["confidence"] for each in entries),
+    )
+
+
+def _padded(rows: Iterable[Tensor]) -> Tensor:
+    return pad_sequence(list(rows), batch_first=True, padding_value=torch.nan)
 
 
 def _score(
@@ -130,7 +134,7 @@ def _figures(
         "label": labels,
         "linf": (linf_norms(perturbations).flatten() * 255).round().cpu().double() / 255,
         "l2": l2_norms(perturbations).flatten(),
-        "fooled": torch.stack([entry["succeeded"] for entry in attack.entries]),
+        "fooled": attack.succeeded,
     }
     columns = {name: each.tolist() for name, each in tensors.items()}
     if not setup.quick:
@@ -155,22 +159,15 @@ def _pictures(
     before: Defended,
     after: Defended,
     matches: Tensor,
-) -> list[Entry]:
+) -> Entry:
     views = before.source, attack.images, before.images, after.images
     learned = defense.learned_from + setup.classifier.history.learned_from
-    batched = {
+    return {
         "views": torch.stack([to_bytes(each.pixels) for each in views], 1),
         "probabilities": torch.stack(classify(setup.classifier, *views), 1),
         "matches": matches,
+        "has_patches": torch.full([len(matches)], before.reconstruction.patches is not None),
+        "confidence_by_step": attack.confidence,
+        "level_sizes": torch.tensor([[*map(len, defense.dictionaries)]] * len(matches)).long(),
         "was_learned_from": are_copies(before.source.pixels, learned),
     }
-    common = {
-        "has_patches": torch.tensor(before.reconstruction.patches is not None),
-        "level_sizes": torch.tensor([len(level) for level in defense.dictionaries]).long(),
-    }
-    return [
-        {name: each[row] for name, each in batched.items()}
-        | common
-        | {"confidence_by_step": entry["confidence"]}
-        for row, entry in enumerate(attack.entries)
-    ]

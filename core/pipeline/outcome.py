@@ -1,9 +1,8 @@
 """What became of one image in one case."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -40,10 +39,13 @@ class Figures:
     outcomes: str | None = None
     clean_outcomes: str | None = None
 
-    def as_entry(self) -> Entry:
-        """One tensor, since many small ones take several times as long to store."""
-        text = bytearray(json.dumps(vars(self)).encode())
-        return {"figures": torch.frombuffer(text, dtype=torch.uint8)}
+
+def as_text_rows(figures: Sequence[Figures]) -> Tensor:
+    """[N, bytes] of JSON, since a tensor for each column would take far longer to store."""
+    texts = [json.dumps(vars(each)).encode() for each in figures]
+    width = max(map(len, texts))
+    padded = bytearray().join(text.ljust(width) for text in texts)
+    return torch.frombuffer(padded, dtype=torch.uint8).view(len(texts), width)
 
 
 @dataclass(frozen=True)
@@ -84,12 +86,14 @@ class Outcome:
         figures = Figures(**json.loads(entry["figures"].numpy().tobytes()))
         if "views" not in entry:
             return cls(figures, None)
-        views = map(
-            ClassifiedImage, entry["views"].cpu(), entry["probabilities"].cpu(), strict=True
+        views = map(ClassifiedImage, entry["views"], entry["probabilities"], strict=True)
+        confidence = entry["confidence_by_step"]
+        pictures = Pictures(
+            dict(zip(VIEW_TITLES, views, strict=True)),
+            entry["matches"],
+            bool(entry["has_patches"]),
+            confidence[~confidence.isnan()].tolist(),
+            entry["level_sizes"].tolist(),
+            bool(entry["was_learned_from"]),
         )
-        details = ("has_patches", "confidence_by_step", "level_sizes", "was_learned_from")
-        plain: dict[str, Any] = {name: entry[name].tolist() for name in details}
-        return cls(
-            figures,
-            Pictures(dict(zip(VIEW_TITLES, views, strict=True)), entry["matches"].cpu(), **plain),
-        )
+        return cls(figures, pictures)

@@ -11,7 +11,7 @@ import logging
 import os
 import random
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import torch
@@ -29,7 +29,7 @@ type Entry = dict[str, Tensor]
 
 # Raise this with any change that gives other results from the same key.
 RESULTS_VERSION = 2
-_BLOCK = 4096
+_LEAST_SIZE = 4096
 _CHECKSUM = "__checksum__"
 _log = logging.getLogger(__name__)
 _room_until_next_sweep: dict[Path, float] = {}
@@ -62,6 +62,15 @@ def store(kind: str, key: object, entry: Entry, about: str = "") -> Entry:
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in entry.items()}
     _write(entry_path(kind, key), on_cpu, about)
     return on_cpu
+
+
+def alias(kind: str, key: object, others: Iterable[object]) -> None:
+    """Let other keys find the same file. Where a disk has no hard links, they will miss it."""
+    original = entry_path(kind, key)
+    with contextlib.suppress(OSError):
+        for path in (entry_path(kind, other) for other in others):
+            path.unlink(missing_ok=True)
+            path.hardlink_to(original)
 
 
 def discard(kind: str, key: object) -> None:
@@ -150,7 +159,8 @@ def entries(*kinds: str) -> list[tuple[Path, os.stat_result]]:
 
 
 def disk_size(stat: os.stat_result) -> int:
-    return max(stat.st_size, _BLOCK)
+    """A file's share of the disk. Each name counts a little, so that they cannot pile up."""
+    return max(stat.st_size // max(1, stat.st_nlink), _LEAST_SIZE)
 
 
 def _evict(written: int) -> None:

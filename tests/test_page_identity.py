@@ -1,6 +1,9 @@
 """What a page shows, links to and prints belongs to its inputs."""
 
+import contextlib
 import copy
+import sqlite3
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -165,3 +168,18 @@ def test_a_searchs_report_tells_its_halves_apart(folder):
     )
     assert (set(held_out.images), searched.images.max()) == ({10}, 10)
     assert core.summarize(saved_rows(RunStore(), run)).images.max() == 10
+
+
+@pytest.mark.usefixtures("networks")
+def test_runs_in_format_1_open_on_their_pages_and_as_reports(own_data):
+    own_data.mkdir()
+    with contextlib.closing(sqlite3.connect(own_data / "runs.sqlite")) as database:
+        database.executescript((Path(__file__).parent / "samples/runs-1.sql").read_text())
+    runs = RunStore().all()
+    for run in runs:
+        page, key = ("audit", "audit") if run.kind == "audit" else ("tradeoffs", "run")
+        app = visit(page, **{key: str(run.id)})
+        assert (len(app.error), len(app.dataframe)) == (0, 1)
+    search, audit, sweep = (run_report(RunStore(), run, Host()).tables for run in runs)
+    assert [set(table.images) for table in search.values()] == [{2}, {2}]
+    assert (len(audit), len(sweep["Every case"]), RunStore().all()) == (2, 4, runs)

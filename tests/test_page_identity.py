@@ -124,6 +124,7 @@ def test_a_sweeps_image_opens_as_its_row(options, folder, images, tmp_path, show
             continue
         ran(buttons[0].click().run())
         figures = shown[-1].figures
+        assert not app.toast
         assert figures.correct == (row.correct >= 0.5)
         assert figures.outcomes == row.outcomes[shown[-1].setup.first_draw - plan.first_draw]
         assert figures.l2 == pytest.approx(row.l2, rel=1e-6)

@@ -23,6 +23,8 @@ from core.data.pictures import make_picture
 from core.data.training_images import TrainingImages
 from core.defenses import known_defenses
 from core.defenses.base import Defense
+from core.evaluation.loop import Evaluation
+from core.evaluation.plan import Plan
 from core.evaluation.summary import wilson
 from core.pipeline import measurement
 from core.pipeline.case import CaseSpec
@@ -268,3 +270,20 @@ def test_stored_images_are_found_in_any_order_and_company(has_links, empty_cache
         [16, 9],
     ]
     assert asked == [[1, 2, 3, 2], [4] if has_links else [4, 3]]
+
+
+def test_a_batch_that_is_kept_holds_no_patches_once_its_rows_are_out(
+    model, folder, empty_cache, count_calls
+):
+    empty_cache()
+    plan = Plan(data=folder, model=model, attacks=["none", "fgsm"], defenses="d3:atoms=100")
+    evaluation, defended = Evaluation(plan), count_calls(Defense, "reconstruct")
+    batch = next(evaluation.batches())
+    list(evaluation.rows(batch, plan.cases, silent))
+    assert len(defended) == 2  # The clean images were defended once for both cases.
+    assert (
+        batch.last_defense.peek(
+            evaluation.setup.defense_digest(evaluation.case(plan.cases[0]).defense)
+        )
+        is None
+    )

@@ -25,7 +25,7 @@ def program_name() -> str:
 
 
 def command_line(words: Sequence[str], options: Mapping[str, Any], portable: bool = False) -> str:
-    """An option that is unset, false or empty is left out. `portable` is for another machine."""
+    """A command with a flag for each option that is set. `portable` is for another machine."""
     words = list(words)
     for key, value in options.items():
         flag = f"--{key.replace('_', '-')}"
@@ -45,7 +45,7 @@ def study_command(
     portable: bool = False,
     **more: Any,
 ) -> str:
-    """From a plan as it is saved, which may name plug-ins that this process lacks."""
+    """The command for a plan as it is saved, which may name plug-ins that this process lacks."""
     always = ("data", "model", "seed", *(("draws", "eot") if kind == "audit" else ()))
     flags = {
         key: plan[key]

@@ -82,7 +82,7 @@ def _csv_writer(
 
 
 def _may_replace(path: Path, plan: Plan) -> bool:
-    """A slip of the hand must not cost a set, its labels or a model."""
+    """Whether rows may go to `path`. A slip must not cost a set, its labels or a model."""
     if path.name.lower() == "labels.csv" or (path.exists() and not path.is_file()):
         return False
     if not path.exists():

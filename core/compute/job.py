@@ -21,7 +21,7 @@ class Priority(enum.Enum):
 
 @dataclass(eq=False)
 class Job:
-    """Once it is no longer active, it has a `result`, or an `error`, or neither if cancelled."""
+    """Work that ends with a `result`, or an `error`, or neither if it is cancelled."""
 
     key: Hashable
     work: Work[Any]

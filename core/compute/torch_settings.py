@@ -14,7 +14,7 @@ _users = 0
 
 @contextlib.contextmanager
 def computing() -> Iterator[None]:
-    """Also a decorator. cuDNN's settings are the process's, so the last thread restores them."""
+    """Allow gradients and make cuDNN repeatable, until the last thread that needs it is done."""
     global _users
     with _lock:
         if not _users:

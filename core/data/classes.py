@@ -33,7 +33,7 @@ class Classes:
         return self.descriptions[index].split(",")[0]
 
     def title(self, index: int) -> str:
-        """Unlike a name, it is unique."""
+        """A class's name and index, which together are unique."""
         return f"{self.name(index)} ({index})"
 
     @cached_property

@@ -59,7 +59,7 @@ def register_defense(
 
 
 def reload_edited_plugins() -> None:
-    """For a process that outlives edits to the files of its `--plugin`s."""
+    """Load each `--plugin` again whose file has been saved since."""
     for kind in list(known_defenses().values()):
         if (
             issubclass(kind, Plugin)

@@ -57,7 +57,7 @@ class Plugin(DefenseSettings):
         return _PluginStage(self, setup)
 
     def identity(self, shape: Shape) -> object:
-        """Its weights, or anything else that it reads, may change without its code."""
+        """A digest of its code and output, since weights that it reads may change alone."""
         return digest(self.spec, self.source, self.probe(shape))
 
     def apply(self, images: Tensor, context: DefenseContext) -> Tensor:
@@ -72,7 +72,7 @@ class Plugin(DefenseSettings):
         return self.apply(_test_images(shape)[:1], DefenseContext([generator("probe")]))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Its class is made at run time, so a DataLoader's new process has to make it again."""
+        """Pickle the function, since a DataLoader's new process has to make this class again."""
         return _remade, (type(self).function, self.name, self.declared, dataclasses.asdict(self))
 
     def _checked(self, images: Tensor, **more: object) -> Tensor:

@@ -12,7 +12,7 @@ from .stream import resolve_labels
 def class_subset(
     images: ImageSet, setup: Setup, count: int | None, seed: int
 ) -> tuple[ImageSet, Setup]:
-    """Both kept to `count` seeded classes, or else to those that the Setup is restricted to."""
+    """Keep images and classifier to `count` seeded classes, or to those that the Setup names."""
     classes, chosen = setup.classifier.classes, setup.classifier.restricted_to
     if not images.labelled or images.task not in ("", classes.task):
         if count is None:

@@ -79,7 +79,7 @@ class Plan(SetupOptions):
         return [CaseSpec(attack, defense, threat) for defense, attack, threat in combinations]
 
     def as_json(self) -> dict[str, Any]:
-        """With paths made absolute, so that it means the same from any folder."""
+        """The plan as it is saved, with absolute paths so that it means the same anywhere."""
         values = dict(vars(self))
         values |= {name: list(values[name]) for name in SPEC_LISTS}
         for key in ("model", "surrogate"):
@@ -91,7 +91,7 @@ class Plan(SetupOptions):
 
 
 def check_options(names: Iterable[str]) -> None:
-    """For the public functions, whose further keywords become a plan's options."""
+    """Refuse a keyword of a public function that is not one of a plan's options."""
     if unknown := [name for name in names if name not in Plan.parameters()]:
         known = ", ".join(Plan.parameters())
         raise InputError(f"There is no option '{unknown[0]}'. Choose from {known}.")

@@ -7,6 +7,7 @@ lazy import pandas as pd
 
 type Row = dict[str, Any]
 
+DIGEST_LENGTH = 12
 CASE = ["attack", "defense", "threat"]
 COLUMNS = {
     "image": "str",

@@ -38,7 +38,7 @@ def _pack(value: object, user_code: Iterable[object] = ()) -> bytes:
 
 
 def _unpack(packed: bytes) -> Any:
-    """Only for what this run's own driver has sent: Dask trusts its clients with code anyway."""
+    """Unpickle what this run's own driver has sent. Dask trusts its clients with code anyway."""
     try:
         return torch.load(io.BytesIO(packed), "cpu", weights_only=False)
     except (ImportError, AttributeError) as error:
@@ -63,7 +63,7 @@ def pack_setup(setup: Setup, cases: Sequence[Case], progress: Progress) -> bytes
     own = setup.classifier.unrestricted
     networks = {own, *(setup.attacked_network(case, progress).unrestricted for case in cases)}
     needs_images = setup.train_data and any(method.learns for method in methods)
-    options = {key: getattr(setup, key) for key in setup.parameters()} | {
+    options = setup.setup_options() | {
         "model": own,
         "surrogate": next(iter(networks - {own}), None),
         "train_data": _in_memory(setup.training.sample) if needs_images else None,

@@ -15,17 +15,19 @@ from ..pipeline.measurement import measure
 from ..pipeline.outcome import Outcome
 from ..pipeline.setup import Setup
 from ..settings.user_code import referenced_file
-from .rows import Row
+from .rows import DIGEST_LENGTH, Row
 
 
 def measure_rows(
     setup: Setup, batch: Batch, cases: Mapping[CaseSpec, Case], progress: Progress
 ) -> Iterator[list[Row]]:
-    """A case at a time, so keep one defense's cases together."""
+    """Yield each case's rows. Keep one defense's cases together, since they share work."""
     for index, (spec, case) in enumerate(cases.items()):
         report = held_at(progress, index / len(cases))
         report(0, "Evaluating")
         outcomes = _within_memory(setup, batch, case, report)
+        if index == len(cases) - 1:
+            batch.release_memory()  # A search keeps all of its batches.
         whole = setup.classifier.unrestricted
         shared = spec._asdict() | {
             "attack_settings": case.attack.spec,
@@ -34,10 +36,10 @@ def measure_rows(
             "split": batch.split or None,
             "seed": setup.seed,
             "model": setup.classifier.name.replace(whole.name, _without_folder(whole.name)),
-            "model_digest": setup.classifier.key[:12],
+            "model_digest": setup.classifier.key[:DIGEST_LENGTH],
         }
         yield [
-            {"image": name, "image_digest": key[:12], **shared, **vars(outcome.figures)}
+            {"image": name, "image_digest": key[:DIGEST_LENGTH], **shared, **vars(outcome.figures)}
             for name, key, outcome in zip(batch.names, batch.digests, outcomes, strict=True)
         ]
 
@@ -48,7 +50,7 @@ def _without_folder(model: str) -> str:
 
 
 def _within_memory(setup: Setup, batch: Batch, case: Case, progress: Progress) -> list[Outcome]:
-    """If memory runs out, it goes on in halves."""
+    """Measure the batch, in halves if memory runs out."""
     size = len(batch)
     if size <= batch_size(setup.shape):
         try:
@@ -60,7 +62,6 @@ def _within_memory(setup: Setup, batch: Batch, case: Case, progress: Progress) -
                     f"{case.attack.spec} and {full_spec(case.defense)}."
                 ) from None
             shrink_batches(setup.shape, size // 2)
-    batch.attacks.clear()
-    batch.last_defense.clear()
+    batch.release_memory()
     halves = batch[range(size // 2)], batch[range(size // 2, size)]
     return [*_within_memory(setup, half, case, progress) for half in halves]

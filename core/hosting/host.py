@@ -36,12 +36,12 @@ _uploads = LRUCache[bytes](600 * 2**20, size_of=len)
 
 @dataclass(frozen=True)
 class Host:
-    """`limits` is None for a server that only its owner can reach."""
+    """What visitors may do. `limits` is None for a server that only its owner can reach."""
 
     limits: Limits | None = None
 
     def configure(self, scheduler: Scheduler) -> None:
-        """With a second thread, one long request cannot hold up everybody."""
+        """Set the time limits, and a second thread so that one request cannot hold up all."""
         limits = self.limits
         scheduler.threads, scheduler.time_limits = 1, {}
         if limits:
@@ -56,12 +56,12 @@ class Host:
             }
 
     def models(self) -> list[str]:
-        """For menus. On a shared server, they are the only ones that a visitor may choose."""
+        """The models in menus. On a shared server, a visitor may choose no other."""
         others = self.limits.models if self.limits else [*SUGGESTED_MODELS, *trained.names()]
         return list(dict.fromkeys([*named_at_start("DEFENSELAB_MODELS"), *others]))
 
     def allowed_model(self, name: str) -> str:
-        """Its name in menus. A model file can name code, so a browser may not bring one."""
+        """The model's name in menus. A browser may not bring a model file, which can name code."""
         for offered in self.models():
             if absolute_reference(offered) == absolute_reference(name):
                 return offered

@@ -16,7 +16,7 @@ from ..storage.digest import generator
 
 
 class _LastFeatureMap(TorchFunctionMode):
-    """Unlike a hook on the network, which visitors share, this sees only its own thread."""
+    """Records the last feature map. Unlike a hook, it sees only its own visitor's thread."""
 
     def __init__(self, images: Tensor) -> None:
         super().__init__()

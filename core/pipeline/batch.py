@@ -39,6 +39,8 @@ def classify(classifier: Classifier, *groups: Images) -> list[Tensor]:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """Images with their names and labels, and what `measure` keeps of its work on them."""
+
     names: Sequence[str]
     clean: Images
     given_labels: Sequence[int] | None = None
@@ -63,6 +65,11 @@ class Batch:
         """Of each image's pixels and given label."""
         labels: Sequence[int | None] = self.given_labels or [None] * len(self)
         return list(map(digest, self.clean.digests, labels, strict=True))
+
+    def release_memory(self) -> None:
+        """Drop what was kept for later cases, such as defended patches."""
+        for kept in (self.attacks, self.last_defense, self._subsets):
+            kept.clear()
 
     def labels(self, classifier: Classifier) -> Tensor:
         """The clean predictions, where none were given."""

@@ -32,7 +32,7 @@ class Defended:
 def defend(
     defense: Defense, source: Images, clean: Images, draw: int, progress: Progress
 ) -> Defended:
-    """An attacked image gets its clean image's draw, so only the attack sets them apart."""
+    """Defend `source` with the draw of its `clean` images, so only the attack sets them apart."""
     paused, saved_before = 0.0, source.shared.seconds_saved
 
     def report(done: float, message: str) -> None:

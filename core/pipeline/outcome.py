@@ -66,7 +66,7 @@ class ClassifiedImage:
 
 @dataclass(frozen=True)
 class Pictures:
-    """On the CPU. For a random defense, they are those of the first draw."""
+    """What the pages draw, on the CPU. For a random defense, it is the first draw."""
 
     views: Mapping[str, ClassifiedImage]  # By the names in `VIEW_TITLES`.
     matches: Tensor  # [rows, columns] of booleans.

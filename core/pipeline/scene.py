@@ -31,7 +31,7 @@ _batches = LRUCache[Batch](limit=48)
 
 @dataclass(frozen=True)
 class Scene:
-    """Nothing is computed until it is asked for, and then through `memoize`."""
+    """A picture's outcome, which is computed through `memoize` when it is first asked for."""
 
     memoize: Memoizer
     setup: Setup
@@ -124,7 +124,7 @@ class Scene:
 
     @property
     def first_stage_key(self) -> str:
-        """For what depends on the chain's first defense, but not on the picture or the attack."""
+        """A key for what depends on the first defense, but not on the picture or the attack."""
         return self.setup.defense_digest(self.case.defense[:1])
 
     def defense(self, progress: Progress) -> Defense:

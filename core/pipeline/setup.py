@@ -26,7 +26,10 @@ _ONLY_IF_RANDOM = ("draws", "first_draw", "eot")
 
 @dataclass(frozen=True, kw_only=True)
 class Setup(SetupOptions):
-    """Names are opened on first use, and stand for the same content from then on."""
+    """The classifier, what may be learned from, and how a case is scored.
+
+    Names are opened on first use, and stand for the same content from then on.
+    """
 
     store: Store = Store()
     # Trying a plug-in costs a call, so a page shares these between its Setups.
@@ -34,8 +37,8 @@ class Setup(SetupOptions):
 
     @classmethod
     def of(cls, options: SetupOptions, store: Store, progress: Progress) -> Setup:
-        """With the classifier as it is now, which may not be what it was for an earlier Setup."""
-        values = {key: getattr(options, key) for key in cls.parameters()}
+        """A Setup with the networks as they are now, which an earlier one may not have seen."""
+        values = options.setup_options()
         if isinstance(options.surrogate, Classifier):
             values["surrogate"] = as_classifier(options.surrogate)
         values["model"] = as_classifier(options.model, progress)
@@ -58,7 +61,7 @@ class Setup(SetupOptions):
 
     @cached_property
     def training(self) -> TrainingImages:
-        """Without `train_data`, some that the model has kept, or else the built-in photos."""
+        """The images of `train_data`, or some that the model has kept, or the built-in photos."""
         original, framing = self.original, self.classifier.framing
         if self.train_data is not None:
             return TrainingImages(open_set(self.train_data), framing, self.seed)
@@ -72,11 +75,11 @@ class Setup(SetupOptions):
 
     @property
     def origin(self) -> str:
-        """For lists of what has been learned."""
+        """Where it learns from, in words, for lists of what has been learned."""
         return f"from the images of {PurePath(self.training.images.source).name}, seed {self.seed}"
 
     def attacked_network(self, case: Case, progress: Progress = silent) -> Classifier:
-        """The one whose weights the attacker has."""
+        """The network whose weights the attacker has."""
         if not case.is_black_box:
             return self.classifier
         if "_surrogate" not in vars(self):  # A cached property, but for its progress.

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 lazy from torch import nn
 
@@ -65,6 +66,9 @@ class SetupOptions(Declared):
         "Quick: only the proxy metrics",
         "Matching rate and reconstruction error, without classifying the defended images.",
     )
+
+    def setup_options(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in SetupOptions.parameters()}
 
     @property
     def class_indices(self) -> list[int]:

@@ -35,7 +35,7 @@ def atomic_write(path: str | os.PathLike[str], durable: bool = True) -> Iterator
 
 
 def write_file(path: Path, content: bytes, check: Callable[[Path], object] = Path.stat) -> None:
-    """Into a folder that need not exist yet, and only if the file passes `check`."""
+    """Write `content`, making its folder, if the finished file passes `check`."""
     with atomic_write(path) as unfinished:
         unfinished.parent.mkdir(parents=True, exist_ok=True)
         unfinished.write_bytes(content)
@@ -43,6 +43,6 @@ def write_file(path: Path, content: bytes, check: Callable[[Path], object] = Pat
 
 
 def check_writable(folder: Path) -> None:
-    """For long work, whose result would otherwise be lost at its end."""
+    """Fail before long work starts, and not when its result is saved."""
     write_file(folder / ".writable", b"1")
     (folder / ".writable").unlink(missing_ok=True)

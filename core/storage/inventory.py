@@ -87,6 +87,6 @@ def usage() -> dict[str, int]:
 
 
 def clear() -> None:
-    """Only cache entries go, whatever else shares their folder."""
+    """Delete every cache entry, and nothing else that shares their folder."""
     for path, _ in cache.entries():
         path.unlink(missing_ok=True)

@@ -48,7 +48,7 @@ HEADLINES = {"clean": "Clean", "black": "Black box", "grey": "Grey box", "white"
 def plan_audit(
     defense: str, attack: str, size: str, model: Model, progress: Progress, **options: Any
 ) -> Study:
-    """Its options name the case that plays each role in the checks."""
+    """An audit, whose options name the case that plays each role in the checks."""
     if size not in SIZES:
         raise InputError(f"size must be {' or '.join(SIZES)}, not '{size}'.")
     chosen, is_random = SIZES[size], any(each.is_random for each in parse_defense(defense))

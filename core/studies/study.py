@@ -26,7 +26,7 @@ class Study:
 
     @property
     def cases(self) -> list[CaseSpec]:
-        """For a search, those that it starts from."""
+        """The cases that it measures, or for a search, those that it starts from."""
         if self.kind != "audit":
             return self.plan.cases
         (defense,), roles = self.plan.defenses, self.options["roles"].values()
@@ -39,7 +39,7 @@ class Study:
         return itertools.chain(*(search_batches(evaluation, split) for split in SPLITS))
 
     def run(self, evaluation: Evaluation, progress: Progress) -> Json | None:
-        """Rows go to the evaluation's listener and recorder. Only a search has a result too."""
+        """Send all rows to the evaluation's listener and recorder. A search returns its result."""
         if self.kind == "search":
             return run_search(evaluation, progress, **self.options)
         for _ in evaluation.run(self.cases, progress):

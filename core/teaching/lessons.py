@@ -57,7 +57,7 @@ class Control:
 
 @dataclass(frozen=True)
 class Lesson:
-    """Its outcome is `right` if the picture `judge` is classified rightly on `at_least` of them."""
+    """A lesson, which ends `right` if the picture `judge` is right on `at_least` of its photos."""
 
     slug: str
     text: Mapping[str, str]

@@ -82,7 +82,7 @@ def stored_weights(network: nn.Module) -> dict[str, Tensor]:
 
 
 def provenance(images: ImageSet, examples: Examples, seed: int) -> dict[str, Any]:
-    """Only the set's name is kept: an exported model should not give away the user's folders."""
+    """Where a model came from, without the user's folders, since it may be exported."""
     created = datetime.now(UTC).isoformat(timespec="seconds")
     return {
         "data": PurePath(images.source).name,

@@ -154,7 +154,7 @@ def _stages(network: nn.Module) -> list[nn.Module]:
 
 
 def _freeze_last_stage(network: nn.Module) -> None:
-    """With few images, a ResNet keeps its grasp of all classes if only its early stages adapt."""
+    """Train only a ResNet's early stages, so that it keeps its grasp of all classes."""
     for name, weight in network.named_parameters():
         weight.requires_grad_(not (_stages(network) and {"layer4", "fc"} & set(name.split("."))))
 

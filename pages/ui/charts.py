@@ -59,7 +59,7 @@ def figure(
     height: int = 300,
     **x_axis: Any,
 ) -> Figure:
-    """With `share`, the vertical axis runs from 0 to 100%. The height grows with the legend."""
+    """A chart that grows with its legend. With `share`, the vertical axis runs from 0 to 100%."""
     y_axis = (
         {"tickformat": ".0%", "range": [-0.03, 1.03]}
         if share

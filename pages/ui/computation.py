@@ -84,7 +84,7 @@ def _warm_up(scene: Scene) -> object:
 
 
 def page_setup(classifier: Classifier, picture: Picture | None = None, **options: Any) -> Setup:
-    """A page shows one draw. Without `picture`, it is for the gallery."""
+    """The Setup of a page, which shows one draw. Without `picture`, it is for the gallery."""
     store = host().store(for_uploads=picture is not None and not picture.gallery_file)
     setup = Setup(model=classifier, draws=1, store=store, identities=_identities, **options)
     host().check_options(setup)

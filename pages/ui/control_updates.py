@@ -30,7 +30,7 @@ type Change = dict[str, tuple[object, str]]
 
 
 def request_change(change: Change) -> None:
-    """It takes effect on the next run of the playground."""
+    """Move these controls on the next run of the playground."""
     st.session_state["_changes"] = [change, change]
 
 
@@ -111,7 +111,7 @@ def case_change(case: Case, classes: Classes) -> Change:
 
 
 def option_change(**options: Any) -> Change:
-    """For the controls of `option_control`. One at its default stays out of the link."""
+    """The change of a plan's options. One that is at its default stays out of the link."""
     change: Change = {}
     for key, value in options.items():
         declared = Plan.parameters()[key]

@@ -74,7 +74,7 @@ def _suit_controls(before: Shape, shape: Shape) -> None:
 
 
 def linked_model(quietly: bool = False) -> Classifier:
-    """Without the control: the model that a link names, or that was chosen on another page."""
+    """The model that a link names, or that was chosen on another page."""
     return _loaded(st.query_params.get("model") or st.session_state.get("model"), quietly)
 
 
@@ -104,7 +104,7 @@ def _with_current(key: str, options: list[str]) -> list[str]:
 
 
 def option_control(key: str, default: int | None = None) -> Any:
-    """For one of a plan's options, under its own name."""
+    """The control of one of a plan's options, which the link holds under the same name."""
     declared, limits = Plan.parameters()[key], host().limits
     common = {"help": with_definitions(declared.help, declared.title), "key": key, **LINKED}
     if key == "tolerance":

@@ -16,7 +16,7 @@ lazy from core.data.pictures import Picture
 
 
 def plain(text: str) -> str:
-    """For anywhere that Streamlit reads Markdown."""
+    """Escape text for anywhere that Streamlit reads Markdown."""
     escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(text.split()))
     # Links, emoji and icons are found after escapes are undone, so break their patterns too.
     return re.sub(r"(?<=\\[:@])(?=\S)|(?<=www)(?=\\\.)", "\u2060", escaped)
@@ -33,7 +33,7 @@ def html(template: Template) -> str:
 
 
 def _render(value: object, as_text: Callable[[str], str], format_spec: str = "") -> str:
-    """Markup nests as a t-string or a list of them. None leaves no trace."""
+    """Escape a value, unless it is markup: a t-string, or a list of them. None is left out."""
     match value:
         case Template():
             return "".join(

@@ -52,7 +52,7 @@ def remember_browser() -> None:
 
 
 def is_admitted() -> bool:
-    """If the host has set up Streamlit's sign-in, nothing is shown before it."""
+    """Whether the page may be shown: the host may have set up Streamlit's sign-in."""
     if "is_logged_in" not in st.user:  # Streamlit says so only once sign-in is set up.
         return True
     if st.user["is_logged_in"]:

@@ -57,7 +57,7 @@ def scene_report(
 
 def _command(scene: Scene, portable: bool) -> str:
     setup, case, picture = scene.setup, scene.case, scene.picture
-    options = {key: getattr(setup, key) for key in setup.parameters()}
+    options = setup.setup_options()
     options |= {
         key: each.unrestricted.name for key, each in options.items() if isinstance(each, Classifier)
     }

@@ -10,8 +10,8 @@ from core.data.builtin import for_task
 from core.data.pictures import Picture, make_picture
 from core.data.sets import Sample
 from core.evaluation.plan import Plan
+from core.pipeline.batch import Batch, Images
 from core.pipeline.case import CaseSpec
-from core.settings.options import SetupOptions
 from core.storage.lru import LRUCache
 from core.storage.runs import Run
 from core.studies.saved_runs import saved_rows
@@ -81,10 +81,10 @@ def _example(run: Run, row: pd.Series, sample: Sample | None) -> None:
 
 
 def open_in_playground(run: Run, row: pd.Series, picture: Picture) -> None:
-    """With every option of the run's Setup, so that the playground shows this row's outcome."""
+    """Open the playground with every option of the run's Setup, so that it shows this row."""
     plan = Plan(**run.plan)
     classifier = load_model(run.plan["model"])
-    options = {key: getattr(plan, key) for key in SetupOptions.parameters()}
+    options = plan.setup_options()
     options |= {
         "model": classifier.name,
         "restricted_to": ",".join(map(str, run.details.get("among", ()))) or None,
@@ -92,6 +92,17 @@ def open_in_playground(run: Run, row: pd.Series, picture: Picture) -> None:
     }
     del options["draws"], options["quick"]  # The playground shows one draw, and classifies it.
     label = int(row["label"]) if row["score"] == "accuracy" else None
+    image = Images(classifier.framing.load(picture.name, picture.content)[None])
+    current = {
+        "model": classifier.restricted(run.details.get("among", ())).key,
+        "image": Batch([picture.name], image, None if label is None else [label]).digests[0],
+    }
+    for name, key in current.items():
+        if pd.notna(then := row[f"{name}_digest"]) and not key.startswith(then):
+            st.toast(
+                f"The {name} has changed since that run, so this may differ from its row.",
+                duration="long",
+            )
     spec = CaseSpec(row["attack_settings"], row["defense_settings"], row["threat"])
     request_change(
         case_change(spec.parse(classifier.framing.shape), classifier.classes)

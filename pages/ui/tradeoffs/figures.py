@@ -55,7 +55,7 @@ def condition(attack: str, threat: str) -> str:
 
 
 def score_name(table: pd.DataFrame, title: str = "Accuracy") -> str:
-    """Without labels, what is measured is agreement with the clean prediction."""
+    """The title, reworded if what was measured is agreement with the clean prediction."""
     scores = " or ".join(sorted(table["score"].unique()))
     if (title, scores) == ("Accuracy", "agreement"):
         return "Agreement with the clean prediction"

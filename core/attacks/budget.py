@@ -44,10 +44,9 @@ class Ball:
 
     def steepest_step(self, gradients: Tensor, signed: bool) -> Tensor:
         """A step of one radius along the gradients, or along their signs."""
-        direction = gradients.nan_to_num()
         # Scaled up first, since the square of a confident model's gradient is lost in float32.
-        peaks = linf_norms(direction).clamp_min(1e-37)
-        direction = direction.sign() if signed else direction / peaks
+        peaks = linf_norms(gradients).clamp_min(1e-37)
+        direction = gradients.sign() if signed else gradients / peaks
         return direction / self.sizes(direction) * self.radii
 
     def apply(self, images: Tensor, perturbations: Tensor) -> Tensor:

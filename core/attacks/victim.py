@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..compute.finite import with_finite_gradient
 from ..data.pixels import round_to_8_bits, straight_through
 from ..defenses.base import Defense
 from ..models.classifier import Classifier
@@ -104,6 +105,7 @@ class Victim:
         """[draws, N, classes]."""
         if self.defense is None:
             return self.classifier.logits(images).log_softmax(1)[None]
+        images = with_finite_gradient(images, self.defense.spec)
         asked = [self.queries[position] for position in self.positions[: len(images)]]
         self.queries.update(self.positions[: len(images)])
         draws = [

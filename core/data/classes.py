@@ -3,9 +3,10 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 lazy from timm.data.imagenet_info import ImageNetInfo
 
@@ -16,6 +17,28 @@ IMAGENET = "imagenet-1k"
 
 def _plain(text: str) -> str:
     return " ".join(re.sub(r"[_\-]", " ", text.casefold()).replace("\u2019", "'").split())
+
+
+def _number(text: str) -> float | None:
+    is_number = re.fullmatch(r"-?\d{1,15}([.,]\d+)?", text.strip())
+    return float(text.replace(",", ".")) if is_number else None
+
+
+def names_in_order(given: Sequence[str] | Mapping[Any, Any]) -> list[str]:
+    """Class names from a list, or from a mapping to or from indices, such as `label2id`."""
+    if not isinstance(given, Mapping):
+        return [str(name) for name in given]
+    indices = [str(index) for index in range(len(given))]
+    pairs = [(str(key), str(value)) for key, value in given.items()]
+    readings = {
+        tuple(names[index] for index in indices)
+        for names in (dict(pairs), {value: key for key, value in pairs})
+        if names.keys() == set(indices)
+    }
+    if len(readings) != 1:
+        doubt = "can be read both ways" if readings else "must hold each index from 0 once"
+        raise InputError(f"The mapping of class names {doubt}. Give the names as a list, in order.")
+    return list(readings.pop())
 
 
 @dataclass(frozen=True)
@@ -50,8 +73,8 @@ class Classes:
     def index(self, label: str) -> int:
         """The class that an index, a WordNet id or a name stands for."""
         text = _plain(label)
-        if re.fullmatch(r"-?\d{1,9}([.,]0+)?", label.strip()):
-            matches = self._by_number.get(int(re.split("[.,]", label)[0]), set())
+        if (number := _number(label)) is not None:
+            matches = self._by_number.get(number, set())
         else:
             with_id = re.match(r"(n\d{8}) ", text)
             matches = self._by_name.get(with_id[1] if with_id else text, set())
@@ -68,12 +91,12 @@ class Classes:
         return next(iter(matches))
 
     @cached_property
-    def _by_number(self) -> dict[int, set[int]]:
+    def _by_number(self) -> dict[float, set[int]]:
         """A number is a position, unless that would mistake a class that is named by one."""
-        named: dict[int, set[int]] = defaultdict(set)
+        named: dict[float, set[int]] = defaultdict(set)
         for index, name in enumerate(self.descriptions):
-            if name.isdecimal():
-                named[int(name)].add(index)
+            if (number := _number(name)) is not None:
+                named[number].add(index)
         if any(indices != {number} for number, indices in named.items()):
             return named
         return {index: {index} for index in range(len(self))}

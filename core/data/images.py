@@ -21,7 +21,7 @@ from ..errors import InputError
 from ..storage.digest import digest
 from ..storage.files import atomic_write
 from ..storage.lru import LRUCache
-from .pixels import from_bytes, to_bytes
+from .pixels import check_batch, from_bytes, to_bytes
 
 MAX_FILE_BYTES = 200 * 2**20
 MAX_PIXELS = 120_000_000
@@ -174,9 +174,13 @@ def check_output_path(path: str | os.PathLike[str]) -> None:
 
 
 def save_image(image: Tensor, path: str | os.PathLike[str]) -> None:
-    """Write [C, H, W] pixels. Every format but JPEG keeps them exactly."""
+    """Write [C, H, W] pixels in [0, 1], or a batch of one. Only JPEG changes them."""
     check_output_path(path)
+    batch = image[None] if isinstance(image, Tensor) and image.ndim == 3 else image
+    check_batch(batch)
+    if len(batch) != 1:
+        raise InputError(f"{path}: a file holds one image, not {len(batch)}.")
     kind = _OUTPUT_FORMATS[Path(path).suffix.lower()]
     options: dict[str, Any] = {"quality": 100, "subsampling": 0} if kind == "JPEG" else {}
     with atomic_write(path) as unfinished:
-        to_picture(image).save(unfinished, kind, lossless=True, **options)
+        to_picture(batch[0]).save(unfinished, kind, lossless=True, **options)

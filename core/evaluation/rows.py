@@ -47,6 +47,7 @@ def as_frame(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
 
 def as_csv(frame: pd.DataFrame, header: bool = True, timing: bool = True) -> str:
     """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = frame.assign(image=frame["image"].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True))
+    formula = r"^([=+\-@\t\r])"
+    safe = frame.replace(dict.fromkeys(("image", "model"), formula), r"'\1", regex=True)
     safe = safe if timing else safe.drop(columns="seconds")
     return safe.to_csv(index=False, header=header, lineterminator="\n")

@@ -42,7 +42,7 @@ def attention(classifier: Classifier, image: Tensor) -> Tensor:
     with torch.enable_grad():
         images = image[None].to(classifier.mean).requires_grad_()
         with _LastFeatureMap(images) as seen:
-            logits = classifier(images)
+            logits = classifier.checked(images)
         (gradient,) = torch.autograd.grad(logits.max(), seen.features, materialize_grads=True)
     evidence = (gradient * seen.features.detach()).sum(1, keepdim=True).relu()
     smooth = functional.interpolate(evidence, image.shape[1:], mode="bilinear")[0, 0]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..compute.device import batch_size, device
+from ..compute.finite import require_finite, with_finite_gradient
 from ..compute.torch_settings import computing
 from ..data.classes import Classes
 from ..data.framing import Framing
@@ -89,7 +90,13 @@ class Classifier(nn.Module):
     def logits(self, images: Tensor) -> Tensor:
         """`forward` for DefenseLab's own loops, in which the weights do not change."""
         with QuickConvolutions(vars(self).setdefault("_layers", {})):
-            return self.forward(images)
+            return self.checked(images)
+
+    def checked(self, images: Tensor) -> Tensor:
+        """`forward`, which stops at an output or a gradient that is not finite."""
+        logits = self.forward(with_finite_gradient(images, self.name))
+        advice = "Check its weights, and what it makes of black pixels."
+        return require_finite(logits, f"An output of {self.name}", advice)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy may get other weights, so it keeps nothing that was derived from these."""

@@ -2,14 +2,15 @@
 
 import copy
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..compute.device import device
 from ..compute.torch_settings import computing
-from ..data.classes import Classes, imagenet_classes, numbered_classes
+from ..data.classes import Classes, imagenet_classes, names_in_order, numbered_classes
 from ..data.framing import Framing
 from ..data.pixels import PHOTO, Shape
 from ..errors import InputError
@@ -28,7 +29,7 @@ _TYPICAL_PIXELS = {3: ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), 1: ((0.449
 def wrap_classifier(
     module: nn.Module,
     shape: Shape = PHOTO,
-    class_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | Mapping[Any, Any] | None = None,
     *,
     mean: Sequence[float] | float | None = None,
     std: Sequence[float] | float | None = None,
@@ -53,7 +54,7 @@ def wrap_classifier(
     if class_names is None:
         classes = imagenet_classes() if count == 1000 else numbered_classes(count)
     elif len(class_names) == count:
-        classes = Classes(tuple(map(str, class_names)))
+        classes = Classes(tuple(names_in_order(class_names)))
     else:
         raise InputError(f"The model has {count} classes, but {len(class_names)} names were given.")
     code = source_files(filter(is_user_code, {type(each) for each in network.modules()}))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..compute.device import synchronize
+from ..compute.finite import require_finite
 from ..compute.progress import Progress
 from ..data.pixels import round_to_8_bits
 from ..defenses.base import Defense, Reconstruction
@@ -51,7 +52,8 @@ def defend(
         keep_patches=True,
         progress=report,
     )
-    pixels = round_to_8_bits(result.images)
+    advice = "If it has learned something, delete that in the Workshop."
+    pixels = round_to_8_bits(require_finite(result.images, f"A pixel from {defense.spec}", advice))
     synchronize()
     seconds = time.perf_counter() - start - paused + source.shared.seconds_saved - saved_before
     images = source if torch.equal(pixels, source.pixels) else Images(pixels)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from ..compute.finite import require_finite
 from ..compute.progress import Progress, TrainingStatus
 from ..storage import cache
 from ..storage.digest import generator
@@ -51,7 +52,7 @@ def optimise(
         optimiser.zero_grad()
         with torch.enable_grad():
             loss = loss_of(order[position * batch :][:batch], generator(key, "step", step))
-        loss.backward()
+        require_finite(loss, "The training loss", "Lower the rate, or check the model.").backward()
         optimiser.step()
         losses.append(loss.item())
         if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:

@@ -20,7 +20,7 @@ def saliency(classifier: Classifier, images: Tensor) -> Tensor:
     """[N, H, W]: the norm, over channels, of the gradient of the top logit."""
     with torch.enable_grad():
         images = images.to(device()).clone().requires_grad_()
-        (gradient,) = torch.autograd.grad(classifier(images).amax(1).sum(), images)
+        (gradient,) = torch.autograd.grad(classifier.checked(images).amax(1).sum(), images)
     return gradient.square().sum(1).sqrt()
 
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import copy
+import functools
 import sqlite3
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -11,13 +13,14 @@ import torch
 
 import core
 from core.cli import main
+from core.compute.progress import silent
 from core.data.pixels import to_bytes
 from core.evaluation.plan import Plan
 from core.hosting.host import Host
 from core.models import loading
 from core.storage import trained
 from core.storage.runs import RunStore
-from core.studies.saved_runs import saved_rows
+from core.studies.saved_runs import execute, saved_rows
 from core.studies.search import plan_search
 from pages import playground
 from pages.ui.inside import classifier as classifier_views
@@ -26,17 +29,20 @@ from pages.ui.run_report import run_report
 
 from .app import button, finish_runs, ran, visit
 from .dashboard import arguments
-from .test_run_identity import bright_images, write_factory
+from .test_run_identity import FACTORY, bright_images, write_factory
 from .test_training import bars
 from .toys import saved_run, write_set
 
 pytestmark = pytest.mark.usefixtures("own_data", "no_plugins")
 
 
-@pytest.mark.parametrize("edited", ["model", "labels", "plug-in"])
+@pytest.mark.parametrize("edited", ["model", "labels", "plug-in", "helper"])
 def test_run_gives_new_figures_after_an_edit(edited, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    monkeypatch.delitem(sys.modules, "my_helper", raising=False)
     data, plugin = write_set(tmp_path / "set", bright_images(4), [0] * 4), tmp_path / "mine.py"
-    plugin.write_text("def mine(images): return images")
+    (tmp_path / "my_helper.py").write_text("def same(images): return images")
+    plugin.write_text("from my_helper import same\ndef mine(images): return same(images)")
     monkeypatch.setenv("DEFENSELAB_MODELS", write_factory(tmp_path / "net.py", 1))
     monkeypatch.setenv("DEFENSELAB_PLUGINS", f"{plugin}:mine")
     form = {"data": "Folder or zip on this computer", "data.path": str(data)}
@@ -52,6 +58,7 @@ def test_run_gives_new_figures_after_an_edit(edited, tmp_path, monkeypatch):
         "model": lambda: write_factory(tmp_path / "net.py", -1),
         "labels": lambda: write_set(data, bright_images(4), [1] * 4),
         "plug-in": lambda: plugin.write_text("def mine(images): return 1 - images"),
+        "helper": lambda: (tmp_path / "my_helper.py").write_text("same = lambda x: 1 - x"),
     }[edited]()
     assert press_run() == (2, 0)
     assert [run.status for run in RunStore().all()] == ["done", "done"]
@@ -184,3 +191,32 @@ def test_runs_in_format_1_open_on_their_pages_and_as_reports(own_data):
     search, audit, sweep = (run_report(RunStore(), run, Host()).tables for run in runs)
     assert [set(table.images) for table in search.values()] == [{2}, {2}]
     assert (len(audit), len(sweep["Every case"]), RunStore().all()) == (2, 4, runs)
+
+
+@pytest.mark.parametrize("place", ["beside", "elsewhere"])
+def test_the_playground_follows_a_factorys_weights(place, tmp_path, shown, monkeypatch):
+    """Weights that lie elsewhere are noticed with the next run."""
+    (tmp_path / "code").mkdir()
+    weights = tmp_path / ("code" if place == "beside" else "") / "sign.pt"
+    (tmp_path / "code/net.py").write_text(f"{FACTORY}SIGN = torch.load({str(weights)!r})")
+    name = f"{tmp_path}/code/net.py:build"
+    monkeypatch.setenv("DEFENSELAB_MODELS", name)
+    for sign in (1, -1):
+        torch.save(sign, weights)
+        if place == "elsewhere":
+            Host().evaluation(Plan(model=name), silent)
+        visit(attack="none", defense="none")
+    assert shown[0].label == 1 - shown[-1].label
+
+
+def test_a_run_does_not_resume_with_a_plugin_that_was_edited_meanwhile(
+    store, folder, tmp_path, monkeypatch
+):
+    (tmp_path / "mine.py").write_text("def mine(images): return images * 0.9")
+    monkeypatch.setenv("DEFENSELAB_PLUGINS", f"{tmp_path}/mine.py:mine")
+    plan = Plan(data=folder, model="toy", defenses="mine")
+    run = saved_run(store, "mine", plan)
+    store.update(run.id, status="unfinished")
+    (tmp_path / "mine.py").write_text("def mine(images): return images * 0.3")
+    with pytest.raises(core.InputError, match="your own defense"):
+        execute(store, run, functools.partial(Host().evaluation, plan))

@@ -106,9 +106,10 @@ def test_a_timed_run_belongs_to_its_device(words, monkeypatch):
     assert (main(words), len(runs()), main([*words, "--timing"]), len(runs())) == (0, 1, 0, 2)
 
 
-def test_a_printed_command_gives_the_same_rows_in_another_shell(words, tmp_path):
-    Path("my defense.py").write_text("def dim(images): return images * 0.97")
-    more = ["--defense", "dim", "random_crop", "--plugin", "my defense.py:dim", "--first-draw", "2"]
+@pytest.mark.parametrize(("file", "module"), [("my defense.py",) * 2, ("dimming.py", "dimming")])
+def test_a_printed_command_gives_the_same_rows_in_another_shell(file, module, words, tmp_path):
+    Path(file).write_text("def dim(images): return images * 0.97")
+    more = ["--defense", "dim", "random_crop", "--plugin", f"{module}:dim", "--first-draw", "2"]
     assert main([*words, *more, "--limit", "4", "--sample-seed", "7", "--out", "a.csv"]) == 0
     (tmp_path / "elsewhere").mkdir()
     clean = {
@@ -124,15 +125,17 @@ def test_a_printed_command_gives_the_same_rows_in_another_shell(words, tmp_path)
 
 
 @pytest.mark.parametrize(
-    "out", ["set.zip", "link.csv", "net.py", "set/000.png", "table.csv", "set"]
+    "out", ["set.zip", "link.csv", "net.py", "set/000.png", "table.csv", "names.csv", "set"]
 )
 def test_rows_never_replace_an_input(out, words, tmp_path, capsys):
     shutil.make_archive("set", "zip", "set")
     Path("link.csv").symlink_to("set.zip")
     Path("table.csv").write_text("file,label\nset/000.png,0\n")
+    Path("names.csv").write_text("0\n1")
+    Path("own.toml").write_text('factory = "net.py:build"\nclasses = "names.csv"')
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
     data = "table.csv" if out == "table.csv" else "set.zip"
-    assert main([*words, "--data", data, "--out", out]) == 2
+    assert main([*words, "--model", "own.toml", "--data", data, "--out", out]) == 2
     assert "another name" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
 

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from ..evaluation.loop import Evaluation
 from ..evaluation.plan import Plan
 from ..evaluation.rows import Row, as_csv, as_frame
 from ..evaluation.summary import Summary, label_warning
+from ..models.model_files import named_files
 from ..storage.files import atomic_write
 from ..storage.runs import RunStore
 from ..studies.study import Study
@@ -32,6 +34,8 @@ def run_study(
     options: argparse.Namespace, study: Study, kept: list[Row] | None = None
 ) -> tuple[pd.DataFrame, Any]:
     """Streams the rows to `--out`, and into `kept`. Returns their summary, and the result."""
+    if options.save is not None and not options.save.strip():
+        raise InputError("--save needs a name.")
     summary, waiting, cluster = Summary(), list[Row](), getattr(options, "cluster", None)
     with _csv_writer(options.out, options.timing, study.plan) as write, progress_bar() as progress:
 
@@ -87,8 +91,9 @@ def _may_replace(path: Path, plan: Plan) -> bool:
         return False
     if not path.exists():
         return True
-    sets = [Path(str(each)).expanduser() for each in (plan.data, plan.train_data) if each]
-    if any(each.exists() and each.samefile(path) for each in sets):
+    inputs = [Path(str(each)).expanduser() for each in (plan.data, plan.train_data) if each]
+    inputs += [*named_files(str(each)) for each in (plan.model, plan.surrogate) if each]
+    if any(os.path.exists(each) and each.samefile(path) for each in inputs):
         return False
     with path.open("rb") as file:
         return path.suffix.lower() == ".csv" or file.read(len(_HEADER)) in (b"", _HEADER)

@@ -13,7 +13,7 @@ from ..data.pixels import PHOTO, Shape
 from ..errors import InputError
 from ..settings.options import DEFAULT_MODEL
 from ..settings.parameters import parse_spec
-from ..settings.user_code import modified_at, referenced_file
+from ..settings.user_code import code_revision
 from .base import Defense, DefenseSettings, Stage
 from .plugins import (
     Declarations,
@@ -59,12 +59,9 @@ def register_defense(
 
 
 def reload_edited_plugins() -> None:
-    """Load each `--plugin` again whose file has been saved since."""
+    """Load each `--plugin` again if the user's code has been edited since."""
     for kind in list(known_defenses().values()):
-        if (
-            issubclass(kind, Plugin)
-            and modified_at(referenced_file(kind.reference)) != kind.loaded_at
-        ):
+        if issubclass(kind, Plugin) and kind.reference and kind.revision != code_revision():
             _add(known_defenses(), referenced_plugin(kind.reference))
 
 

@@ -20,11 +20,10 @@ from ..errors import InputError, one_line
 from ..settings.parameters import Parameter, parameter
 from ..settings.user_code import (
     absolute_reference,
+    code_revision,
     import_function,
     is_random,
-    modified_at,
     named_at_start,
-    referenced_file,
     source_files,
 )
 from ..storage.digest import digest, generator
@@ -45,7 +44,7 @@ class Plugin(DefenseSettings):
     function: ClassVar[Function]
     source: ClassVar[str]  # A digest of the file that it was loaded from.
     reference: ClassVar[str] = ""  # How `--plugin` names it, if it came that way,
-    loaded_at: ClassVar[int] = 0  # and when that file had last been saved.
+    revision: ClassVar[int] = 0  # and the revision of the user's code at that time.
     declared: ClassVar[Declarations]
     draws: ClassVar[bool]  # Whether it takes a `generator`.
 
@@ -216,7 +215,6 @@ def add_installed_plugins(add: Callable[[type[Plugin]], None]) -> None:
 
 
 def referenced_plugin(reference: str) -> type[Plugin]:
-    loaded_at = modified_at(referenced_file(reference))
     plugin = plugin_settings(import_function(reference))
-    plugin.reference, plugin.loaded_at = absolute_reference(reference), loaded_at
+    plugin.reference, plugin.revision = absolute_reference(reference), code_revision()
     return plugin

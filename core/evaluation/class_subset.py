@@ -23,7 +23,8 @@ def class_subset(
     present.sort(key=lambda index: digest(seed, "classes", index))
     if len(present) < (count or 1):
         raise InputError(
-            f"{images.source}: has {len(present)} classes, so it cannot give {count or 1}."
+            f"{images.source}: has {len(present)} classes to choose from, so it cannot give "
+            f"{count or 1}."
         )
     if count:
         setup = replace(setup, restricted_to=",".join(map(str, sorted(present[:count]))))

@@ -14,7 +14,7 @@ from ..pipeline.case import Case, CaseSpec
 from ..pipeline.measurement import measure
 from ..pipeline.outcome import Outcome
 from ..pipeline.setup import Setup
-from ..settings.user_code import referenced_file
+from ..settings.user_code import absolute_reference, referenced_file
 from .rows import DIGEST_LENGTH, Row
 
 
@@ -46,7 +46,8 @@ def measure_rows(
 
 def _without_folder(model: str) -> str:
     """A model file has one name in rows, from whichever folder it was reached."""
-    return PurePath(model).name if referenced_file(model) else model
+    reference = absolute_reference(model)
+    return PurePath(reference).name if referenced_file(reference) else model
 
 
 def _within_memory(setup: Setup, batch: Batch, case: Case, progress: Progress) -> list[Outcome]:

@@ -14,6 +14,7 @@ from ..data.opening import open_set
 from ..data.pixels import PHOTO, Shape
 from ..data.sets import ImageSet, Sample, from_listing
 from ..data.uploads import Files, as_one_zip, store_upload
+from ..defenses import reload_edited_plugins
 from ..errors import InputError, RefusedError
 from ..evaluation.loop import Evaluation
 from ..evaluation.plan import Plan
@@ -165,6 +166,7 @@ class Host:
 
     def evaluation(self, plan: Plan, progress: Progress) -> Evaluation:
         self.check_options(plan)
+        reload_edited_plugins()
         images = self.open_set(str(plan.data), progress)
         store = self.store(for_uploads=images.source.startswith(_IN_MEMORY))
         return Evaluation(replace(plan, data=images), progress, store=store)

@@ -48,9 +48,8 @@ def load_classifier(
 
 
 def _key(name: str) -> tuple[object, ...]:
-    return name, (model_files.revision if model_files.is_user_model(name) else trained.revision)(
-        name
-    )
+    revision = model_files.revision if model_files.is_user_model(name) else trained.revision
+    return name, revision(name)
 
 
 def if_loaded(name: str) -> Classifier | None:
@@ -75,9 +74,11 @@ def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
         return copy.copy(model)  # The caller may have changed the weights since their digest.
     if not isinstance(model, str | os.PathLike):
         return wrap_classifier(model)
-    # The user's code can read weights from anywhere, so no file's date can vouch for them.
-    load = load_classifier if model_files.is_user_model(os.fspath(model)) else shared_classifier
-    return load(os.fspath(model), progress=progress)
+    name = os.fspath(model)
+    if model_files.is_user_model(name):
+        # Its code can read weights from anywhere, so no file's date can vouch for them.
+        _shared.discard(_key(name))
+    return shared_classifier(name, progress)
 
 
 def default_surrogate(classifier: Classifier) -> str | None:

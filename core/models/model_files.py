@@ -12,7 +12,7 @@ lazy from torchvision import models
 from ..data.pixels import PHOTO
 from ..errors import InputError, one_line
 from ..settings.toml_files import Examples, check_keys, read_toml
-from ..settings.user_code import import_function, modified_at, referenced_file
+from ..settings.user_code import code_revision, import_function, modified_at, referenced_file
 from .checkpoints import load_checkpoint
 from .classifier import Classifier
 from .wrapping import wrap_classifier
@@ -28,6 +28,7 @@ _KEYS: Examples = {
     "crop": (0.875,),
     "interpolation": ("bicubic",),
 }
+_WEIGHTS = ("*.pt", "*.pth", "*.ckpt", "*.safetensors")
 _SOURCES = ("timm", "torchvision", "factory")
 _IMAGENET_PIXELS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225), "crop": 0.875}
 
@@ -39,14 +40,25 @@ def is_user_model(name: str) -> bool:
     return name.lower().endswith(".toml") or (is_module and function.isidentifier())
 
 
-def revision(name: str) -> tuple[int, ...]:
-    """Changes when a factory's file, a model file or any file that it names is saved again."""
+def named_files(name: str) -> list[Path]:
+    """A factory's file, or a model file and whatever it may name."""
     path = referenced_file(name)
-    named = []
-    if path and path.suffix.lower() == ".toml" and path.is_file():
-        texts = [value for value in read_toml(path).values() if isinstance(value, str)]
-        named = [path.parent / (referenced_file(text) or Path(text).expanduser()) for text in texts]
-    return tuple(map(modified_at, (path, *named)))
+    if not (path and path.suffix.lower() == ".toml" and path.is_file()):
+        return [path] if path else []
+    texts = [value for value in read_toml(path).values() if isinstance(value, str)]
+    return [
+        path,
+        *(path.parent / (referenced_file(text) or Path(text).expanduser()) for text in texts),
+    ]
+
+
+def revision(name: str) -> tuple[int, ...]:
+    """Changes with the model's code and files, and with any weights that lie beside them."""
+    named = named_files(name)
+    beside = {
+        *path.parent.glob(pattern) for path in named if path.is_file() for pattern in _WEIGHTS
+    }
+    return code_revision(), *map(modified_at, (*named, *sorted(beside)))
 
 
 def load_user_model(name: str) -> Classifier:

@@ -56,7 +56,7 @@ class Parameter:
         number = "a whole number" if self.kind is int else "a number"
         if self.in_levels:
             return "0, or from 1/255 to 1, such as 4/255"
-        return f"{number} from {self.low:.10g} to {self.high:.10g}"
+        return f"{number} from {self.format(self.low)} to {self.format(self.high)}"
 
     def accepts(self, value: Any) -> bool:
         if self.metavar:

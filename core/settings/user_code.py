@@ -19,6 +19,9 @@ lazy from torch import Tensor
 
 from ..errors import InputError, one_line
 
+_loose_modules: dict[str, tuple[Path, int]] = {}  # Each one's file, and when that had been saved.
+_revision = 0
+
 
 def named_at_start(variable: str) -> list[str]:
     """Models or plug-ins that whoever started the program has listed, separated by semicolons."""
@@ -38,6 +41,9 @@ def referenced_file(reference: str) -> Path | None:
 
 def absolute_reference(reference: str) -> str:
     """The same model or function, named so that it is found from any folder."""
+    module, _, function = reference.rpartition(":")
+    if module.isidentifier() and Path(f"{module}.py").is_file():
+        reference = f"{module}.py:{function}"
     return (
         os.path.abspath(os.path.expanduser(reference)) if referenced_file(reference) else reference
     )
@@ -60,7 +66,7 @@ def is_user_code(value: object) -> bool:
     """Whether it comes from a loose file, and not from an installed package or DefenseLab."""
     module = inspect.getmodule(value)
     path = getattr(module, "__file__", None) or ""
-    is_ours = module and module.__name__.startswith(("core.", "defenselab.", "torch."))
+    is_ours = module and module.__name__.startswith(("core.", "pages.", "defenselab.", "torch."))
     return bool(path) and "-packages" not in path and not is_ours
 
 
@@ -72,14 +78,39 @@ def import_function(reference: str, folder: Path | None = None) -> Callable[...,
     file = (folder or Path()) / Path(module).expanduser() if module.endswith(".py") else None
     if (place := os.path.abspath(file.parent if file else folder or "")) not in sys.path:
         sys.path.append(place)
+    code_revision()
+    known = set(sys.modules)
     try:
         loaded = _run_file(file) if file else importlib.import_module(module)
         function: Callable[..., Any] = getattr(loaded, name)
     except Exception as error:
         raise InputError(f"{reference}: cannot be imported ({one_line(error)}).") from error
+    finally:
+        _watch(sys.modules.keys() - known, place)
     if not callable(function):
         raise InputError(f"{reference}: this is not a function.")
     return function
+
+
+def _watch(modules: Iterable[str], folder: str) -> None:
+    for name in modules:
+        module = sys.modules[name]
+        if is_user_code(module) and (path := Path(module.__file__ or "")).resolve().is_relative_to(
+            Path(folder).resolve()
+        ):
+            _loose_modules[name] = path, modified_at(path)
+
+
+def code_revision() -> int:
+    """Rises once a loose file that was imported has been edited. All are then imported afresh."""
+    global _revision
+    watched = _loose_modules.copy()
+    if any(modified_at(path) != then for path, then in watched.values()):
+        for name in watched:
+            sys.modules.pop(name, None)
+            _loose_modules.pop(name, None)
+        _revision += 1
+    return _revision
 
 
 def _run_file(path: Path) -> types.ModuleType:

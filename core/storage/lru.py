@@ -26,6 +26,10 @@ class LRUCache[T]:
                     self._values[key] = value
         return value
 
+    def discard(self, key: Hashable) -> None:
+        with self._lock:
+            self._values.pop(key, None)
+
     def clear(self) -> None:
         with self._lock:
             self._values.clear()

@@ -80,7 +80,7 @@ def open_run(
         if None in changes:
             return namesakes[changes.index(None)]
         if refuse_changes and _IMAGES not in changes:
-            raise _changed(_SETUP, name)
+            raise _changed(_SETUP, namesakes[0])
     plugins = plugin_references(study.plan.defenses)
     return store.create(
         name,
@@ -127,10 +127,11 @@ class _Inputs:
         )
 
 
-def _changed(what: str, name: str) -> InputError:
-    return InputError(
-        f"{what} have changed since “{name}” began. Start a new run, under another name."
-    )
+def _changed(what: str, run: Run) -> InputError:
+    cause = f"{what} have changed since “{run.name}” began"
+    if (version := run.details["versions"]["defenselab"]) != __version__:
+        cause = f"“{run.name}” is from DefenseLab {version}, and cannot go on in {__version__}"
+    return InputError(f"{cause}. Start a new run, under another name.")
 
 
 class _RunRecorder(Recorder):
@@ -180,7 +181,7 @@ def execute(store: RunStore, run: Run, open_evaluation: Opener, progress: Progre
 
 def _finish(store: RunStore, run: Run, inputs: _Inputs) -> Json | None:
     if change := inputs.change_since(store, run):
-        raise _changed(change, run.name)
+        raise _changed(change, run)
     evaluation, classifier = inputs.evaluation, inputs.evaluation.setup.classifier
     store.update(
         run.id,

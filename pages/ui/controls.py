@@ -56,7 +56,7 @@ def model_control() -> Classifier:
     before, shape = st.session_state.get("_shape"), classifier.framing.shape
     st.session_state["_shape"] = shape
     if st.session_state.pop("_new_model", False):
-        st.session_state["restricted_to"] = ""
+        st.session_state.update(restricted_to="", surrogate="")  # They were for the last one.
         if before and before != shape:
             _suit_controls(before, shape)
     return classifier

@@ -41,7 +41,15 @@ def image_panel(scene: Scene, name: str, file: str = "", top: int = 5) -> None:
     ):
         show_html(t'<div class="panel-title"><b>{title}</b><span>{verdict}</span></div>')
         show_image(view.image, f"{title}: classified as {classes.name(view.prediction)}")
-        show_html(_top_predictions(view, classes, scene.label, colour, top))
+        show_html(
+            _top_predictions(
+                view,
+                classes,
+                scene.label,
+                colour,
+                min(top, len(scene.classifier.restricted_to) or top),
+            )
+        )
         if file:
             st.download_button(
                 "Download PNG",

@@ -1,6 +1,7 @@
 """The playground's view as a report."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 
 import pandas as pd
 
@@ -68,7 +69,10 @@ def _command(scene: Scene, portable: bool) -> str:
     if picture.gallery_file:
         notes = [f"See the row of {picture.gallery_file}."]
     else:
-        plan["data"], notes = f"./{picture.name}", ["Run it in the folder that holds the image."]
+        plan["data"], notes = (
+            f"./{PurePath(picture.name).name}",
+            ["Run it in the folder that holds the image."],
+        )
     if not picture.gallery_file and not scene.is_right("clean"):
         notes.append(
             f"Give --data a folder whose labels.csv puts this image in class {scene.label}."

@@ -1,6 +1,11 @@
 """What a page shows, links to and prints belongs to its inputs."""
 
+import contextlib
 import copy
+import functools
+import sqlite3
+import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -8,13 +13,14 @@ import torch
 
 import core
 from core.cli import main
+from core.compute.progress import silent
 from core.data.pixels import to_bytes
 from core.evaluation.plan import Plan
 from core.hosting.host import Host
 from core.models import loading
 from core.storage import trained
 from core.storage.runs import RunStore
-from core.studies.saved_runs import saved_rows
+from core.studies.saved_runs import execute, saved_rows
 from core.studies.search import plan_search
 from pages import playground
 from pages.ui.inside import classifier as classifier_views
@@ -23,17 +29,20 @@ from pages.ui.run_report import run_report
 
 from .app import button, finish_runs, ran, visit
 from .dashboard import arguments
-from .test_run_identity import bright_images, write_factory
+from .test_run_identity import FACTORY, bright_images, write_factory
 from .test_training import bars
 from .toys import saved_run, write_set
 
 pytestmark = pytest.mark.usefixtures("own_data", "no_plugins")
 
 
-@pytest.mark.parametrize("edited", ["model", "labels", "plug-in"])
+@pytest.mark.parametrize("edited", ["model", "labels", "plug-in", "helper"])
 def test_run_gives_new_figures_after_an_edit(edited, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    monkeypatch.delitem(sys.modules, "my_helper", raising=False)
     data, plugin = write_set(tmp_path / "set", bright_images(4), [0] * 4), tmp_path / "mine.py"
-    plugin.write_text("def mine(images): return images")
+    (tmp_path / "my_helper.py").write_text("def same(images): return images")
+    plugin.write_text("from my_helper import same\ndef mine(images): return same(images)")
     monkeypatch.setenv("DEFENSELAB_MODELS", write_factory(tmp_path / "net.py", 1))
     monkeypatch.setenv("DEFENSELAB_PLUGINS", f"{plugin}:mine")
     form = {"data": "Folder or zip on this computer", "data.path": str(data)}
@@ -49,6 +58,7 @@ def test_run_gives_new_figures_after_an_edit(edited, tmp_path, monkeypatch):
         "model": lambda: write_factory(tmp_path / "net.py", -1),
         "labels": lambda: write_set(data, bright_images(4), [1] * 4),
         "plug-in": lambda: plugin.write_text("def mine(images): return 1 - images"),
+        "helper": lambda: (tmp_path / "my_helper.py").write_text("same = lambda x: 1 - x"),
     }[edited]()
     assert press_run() == (2, 0)
     assert [run.status for run in RunStore().all()] == ["done", "done"]
@@ -121,6 +131,7 @@ def test_a_sweeps_image_opens_as_its_row(options, folder, images, tmp_path, show
             continue
         ran(buttons[0].click().run())
         figures = shown[-1].figures
+        assert not app.toast
         assert figures.correct == (row.correct >= 0.5)
         assert figures.outcomes == row.outcomes[shown[-1].setup.first_draw - plan.first_draw]
         assert figures.l2 == pytest.approx(row.l2, rel=1e-6)
@@ -165,3 +176,47 @@ def test_a_searchs_report_tells_its_halves_apart(folder):
     )
     assert (set(held_out.images), searched.images.max()) == ({10}, 10)
     assert core.summarize(saved_rows(RunStore(), run)).images.max() == 10
+
+
+@pytest.mark.usefixtures("networks")
+def test_runs_in_format_1_open_on_their_pages_and_as_reports(own_data):
+    own_data.mkdir()
+    with contextlib.closing(sqlite3.connect(own_data / "runs.sqlite")) as database:
+        database.executescript((Path(__file__).parent / "samples/runs-1.sql").read_text())
+    runs = RunStore().all()
+    for run in runs:
+        page, key = ("audit", "audit") if run.kind == "audit" else ("tradeoffs", "run")
+        app = visit(page, **{key: str(run.id)})
+        assert (len(app.error), len(app.dataframe)) == (0, 1)
+    search, audit, sweep = (run_report(RunStore(), run, Host()).tables for run in runs)
+    assert [set(table.images) for table in search.values()] == [{2}, {2}]
+    assert (len(audit), len(sweep["Every case"]), RunStore().all()) == (2, 4, runs)
+
+
+@pytest.mark.parametrize("place", ["beside", "elsewhere"])
+def test_the_playground_follows_a_factorys_weights(place, tmp_path, shown, monkeypatch):
+    """Weights that lie elsewhere are noticed with the next run."""
+    (tmp_path / "code").mkdir()
+    weights = tmp_path / ("code" if place == "beside" else "") / "sign.pt"
+    (tmp_path / "code/net.py").write_text(f"{FACTORY}SIGN = torch.load({str(weights)!r})")
+    name = f"{tmp_path}/code/net.py:build"
+    monkeypatch.setenv("DEFENSELAB_MODELS", name)
+    for sign in (1, -1):
+        torch.save(sign, weights)
+        if place == "elsewhere":
+            Host().evaluation(Plan(model=name), silent)
+        visit(attack="none", defense="none")
+    assert shown[0].label == 1 - shown[-1].label
+
+
+def test_a_run_does_not_resume_with_a_plugin_that_was_edited_meanwhile(
+    store, folder, tmp_path, monkeypatch
+):
+    (tmp_path / "mine.py").write_text("def mine(images): return images * 0.9")
+    monkeypatch.setenv("DEFENSELAB_PLUGINS", f"{tmp_path}/mine.py:mine")
+    plan = Plan(data=folder, model="toy", defenses="mine")
+    run = saved_run(store, "mine", plan)
+    store.update(run.id, status="unfinished")
+    (tmp_path / "mine.py").write_text("def mine(images): return images * 0.3")
+    with pytest.raises(core.InputError, match="your own defense"):
+        execute(store, run, functools.partial(Host().evaluation, plan))

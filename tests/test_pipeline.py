@@ -1,10 +1,12 @@
 """One computation behind every view and row, in which an image's result is its own."""
 
+import os
 import subprocess
 import sys
 import time
 import weakref
 from copy import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -21,6 +23,8 @@ from core.data.pictures import make_picture
 from core.data.training_images import TrainingImages
 from core.defenses import known_defenses
 from core.defenses.base import Defense
+from core.evaluation.loop import Evaluation
+from core.evaluation.plan import Plan
 from core.evaluation.summary import wilson
 from core.pipeline import measurement
 from core.pipeline.case import CaseSpec
@@ -28,6 +32,8 @@ from core.pipeline.outcome import VIEW_TITLES
 from core.pipeline.scene import Scene
 from core.pipeline.setup import Setup
 from core.storage import cache
+from core.storage.digest import digest
+from core.storage.store import Store
 
 from .dashboard import ROOT
 from .toys import SHAPE, attack, noise, write_set
@@ -241,3 +247,43 @@ core.evaluate("gallery", model, "pgd", "cp", limit=1, progress=lambda *_: seen.a
 assert (settings(), seen) == (before, {False})
 """
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_stored_images_are_found_in_any_order_and_company(has_links, empty_cache, monkeypatch):
+    empty_cache()
+    if not has_links:
+        monkeypatch.setattr(Path, "hardlink_to", lambda *_: os.link("", ""))
+    asked = []
+
+    def squares(*numbers):
+        def compute(rows):
+            asked.append([numbers[row] for row in rows])
+            return {"square": torch.tensor(asked[-1]) ** 2}
+
+        entries = Store().per_image("test", "key", [*map(digest, numbers)], compute)
+        return [int(each["square"]) for each in entries]
+
+    assert [squares(1, 2, 3, 2), squares(1, 2, 3), squares(4, 3)] == [
+        [1, 4, 9, 4],
+        [1, 4, 9],
+        [16, 9],
+    ]
+    assert asked == [[1, 2, 3, 2], [4] if has_links else [4, 3]]
+
+
+def test_a_batch_that_is_kept_holds_no_patches_once_its_rows_are_out(
+    model, folder, empty_cache, count_calls
+):
+    empty_cache()
+    plan = Plan(data=folder, model=model, attacks=["none", "fgsm"], defenses="d3:atoms=100")
+    evaluation, defended = Evaluation(plan), count_calls(Defense, "reconstruct")
+    batch = next(evaluation.batches())
+    list(evaluation.rows(batch, plan.cases, silent))
+    assert len(defended) == 2  # The clean images were defended once for both cases.
+    assert (
+        batch.last_defense.peek(
+            evaluation.setup.defense_digest(evaluation.case(plan.cases[0]).defense)
+        )
+        is None
+    )

@@ -16,7 +16,7 @@ from ..storage.digest import generator
 
 
 class _LastFeatureMap(TorchFunctionMode):
-    """Unlike a hook on the network, which visitors share, this sees only its own thread."""
+    """Records the last feature map. Unlike a hook, it sees only its own visitor's thread."""
 
     def __init__(self, images: Tensor) -> None:
         super().__init__()
@@ -42,7 +42,7 @@ def attention(classifier: Classifier, image: Tensor) -> Tensor:
     with torch.enable_grad():
         images = image[None].to(classifier.mean).requires_grad_()
         with _LastFeatureMap(images) as seen:
-            logits = classifier(images)
+            logits = classifier.checked(images)
         (gradient,) = torch.autograd.grad(logits.max(), seen.features, materialize_grads=True)
     evidence = (gradient * seen.features.detach()).sum(1, keepdim=True).relu()
     smooth = functional.interpolate(evidence, image.shape[1:], mode="bilinear")[0, 0]

@@ -11,6 +11,7 @@ from core.attacks.attacker import Attacker
 from core.compute.device import device
 from core.data.opening import open_set
 from core.data.pixels import PHOTO, round_to_8_bits
+from core.evaluation.labels import read_labels
 from core.evaluation.stream import ImageStream
 from core.pipeline.case import CaseSpec
 from core.pipeline.setup import Setup
@@ -20,7 +21,9 @@ from core.storage import cache
 def photos(data, count):
     """Images and labels, on the device."""
     classifier = Setup().classifier
-    batch = next(ImageStream(open_set(data), classifier, [], seed=0).batches(count, size=count))
+    images = open_set(data)
+    stream = ImageStream(images, classifier, read_labels(images, classifier))
+    batch = next(stream.batches(count, size=count))
     return batch.clean.pixels, batch.labels(classifier)
 
 

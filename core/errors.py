@@ -2,10 +2,21 @@
 
 import logging
 import os
+import re
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """With control characters written out, since a name that has them could drive a terminal."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message says what, and what to do."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
 
 
 class RefusedError(InputError):
@@ -14,7 +25,7 @@ class RefusedError(InputError):
 
 def one_line(error: Exception) -> str:
     """A library's error, short enough to go inside a message of ours."""
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+    return printable(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
 
 
 def describe(error: Exception) -> str:

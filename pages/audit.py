@@ -13,6 +13,7 @@ from pages.ui.audit_report import audit_report
 from pages.ui.controls import budget_controls, defense_controls, model_control, parameter_control
 from pages.ui.data_controls import data_control, further_controls
 from pages.ui.runs import is_first_visit, run_actions, run_chooser, start_run, watch
+from pages.ui.set_preview import set_preview
 from pages.ui.text import errors_shown
 from pages.ui.visitor import run_store
 
@@ -55,6 +56,7 @@ def form(start_anyway: bool) -> None:
         budget = budget_controls(PGD, shape)
         steps = parameter_control("pgd.steps", PGD.parameters(shape)["steps"])
         training, options = further_controls()
+        set_preview(data, classifier, options["labels_as"], options["ignore_labels"])
         if go or (start_anyway and data.source == "gallery"):
             attack = PGD.create(shape, steps=steps, **budget).short_spec(shape)
             options |= {"data": data.resolve(), "train_data": training.resolve()}

@@ -1,5 +1,8 @@
 import os
 import sys
+import urllib.request
+from urllib.error import URLError
+from urllib.parse import urlsplit
 
 import pytest
 import torch
@@ -24,6 +27,22 @@ def _own_folders(tmp_path_factory):
     os.environ["DEFENSELAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["DEFENSELAB_DATA"] = str(tmp_path_factory.mktemp("data"))
     os.environ["DEFENSELAB_DEBUG"] = "1"  # A page's faults are raised, not just shown.
+
+
+@pytest.fixture(autouse=True)
+def _no_data_sets_from_the_internet(monkeypatch):
+    """Torchvision downloads through urllib, and only a test's own server may answer."""
+    opened = urllib.request.OpenerDirector.open
+
+    def open_locally(opener, request, *args, **options):
+        if urlsplit(getattr(request, "full_url", request)).hostname not in (
+            "127.0.0.1",
+            "localhost",
+        ):
+            raise URLError("tests download no data set")
+        return opened(opener, request, *args, **options)
+
+    monkeypatch.setattr(urllib.request.OpenerDirector, "open", open_locally)
 
 
 @pytest.fixture(autouse=True)

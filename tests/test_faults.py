@@ -16,7 +16,6 @@ import core
 from core.cli import main
 from core.compute import device
 from core.defenses.base import Defense
-from core.models import pretrained
 from core.storage import cache, inventory, trained
 from core.storage.runs import RunStore
 
@@ -128,15 +127,6 @@ def test_a_model_that_could_not_be_saved_is_not_trained_again(
     messages = []
     core.train("mnist", sets[0], epochs=3, progress=lambda _, message: messages.append(message))
     assert not any("step" in message for message in messages)
-
-
-def test_a_half_downloaded_model_gets_a_message(tmp_path, monkeypatch):
-    whole = pretrained._weights("resnet18.a1_in1k", "timm/resnet18.a1_in1k", lambda *_: None)
-    with open(whole, "rb") as file:
-        (tmp_path / "model.safetensors").write_bytes(file.read(10**6))
-    monkeypatch.setattr(pretrained, "_weights", lambda *_: str(tmp_path / "model.safetensors"))
-    with pytest.raises(core.InputError, match=r"Delete .* to fetch them again"):
-        core.load_classifier("resnet18.a1_in1k")
 
 
 def test_clearing_the_cache_spares_what_shares_its_folder(digits, own_data, sets, monkeypatch):

@@ -1,3 +1,4 @@
+import huggingface_hub
 import pytest
 import timm
 import torch
@@ -6,7 +7,6 @@ from hypothesis import strategies as st
 from torch import nn
 
 import core
-from core.models import pretrained
 from core.models.convolutions import QuickConvolutions
 from core.models.loading import as_classifier
 
@@ -17,10 +17,8 @@ SMALL_RESNET = "resnet18.a1_in1k"
 
 def test_the_fast_classifier_is_timms():
     images = photo_crops((3, 224, 224), 2)
-    stock, ours = (
-        timm.create_model(SMALL_RESNET, pretrained=True).eval(),
-        core.load_classifier(SMALL_RESNET),
-    )
+    ours = core.load_classifier(SMALL_RESNET)
+    stock = timm.create_model(SMALL_RESNET, pretrained=True).eval()
     mean, std = (torch.tensor(stock.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
     torch.testing.assert_close(ours(images), stock((images - mean) / std), atol=1e-3, rtol=0)
     assert ours.classes.name(int(ours(images).argmax(1)[0])) == "bull mastiff"
@@ -29,7 +27,7 @@ def test_the_fast_classifier_is_timms():
 def test_a_second_load_needs_no_network(monkeypatch):
     key = core.load_classifier(SMALL_RESNET).key
     monkeypatch.setattr("socket.socket.connect", None)
-    monkeypatch.setattr(pretrained.huggingface_hub, "hf_hub_download", None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
     assert core.load_classifier(SMALL_RESNET).key == key
 
 
@@ -37,15 +35,13 @@ def test_a_failed_download_says_so(monkeypatch):
     def offline(*_, **__):
         raise ConnectionError
 
-    monkeypatch.setattr(pretrained.huggingface_hub, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(pretrained.huggingface_hub, "hf_hub_download", offline)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     with pytest.raises(core.InputError, match="could not be downloaded"):
         core.load_classifier(SMALL_RESNET)
 
 
-@pytest.mark.parametrize(
-    "name", ["resnet50.a1_in1", "resnte50", "hf-hub:someone/model", "", "a.b.c"]
-)
+@pytest.mark.parametrize("name", ["resnet50.a1_in1", "resnte50", "", "a.b.c"])
 def test_an_unknown_name_gets_a_suggestion(name):
     with pytest.raises(core.InputError, match=r"no pretrained model named.*(Did you mean|Try)"):
         core.load_classifier(name)
@@ -64,7 +60,7 @@ def test_a_callers_module_is_left_as_it_was(images):
     [
         ([nn.Linear(10, 2)], "does not take images"),
         ([nn.Linear(3072, 3), nn.Softmax(1)], "probabilities"),
-        ([nn.Linear(3072, 1)], "logits"),
+        ([nn.Linear(3072, 4), nn.Unflatten(1, (2, 2))], "logits"),
     ],
 )
 def test_unfit_modules_are_refused(layers, message):

@@ -323,3 +323,17 @@ def test_the_first_challenge_can_be_won_but_not_at_the_start():
         for choice in ({}, {"lessons.defense": "JPEG 20"})
     ]
     assert ["Done:" in text for text in texts] == [False, True]
+
+
+def test_a_set_is_previewed_before_a_run(store, folder, tmp_path, images):
+    def shown(path):
+        app = visit("tradeoffs", data="Folder or zip on this computer", **{"data.path": str(path)})
+        (pictures,) = (each.value for each in app.html if '"set-preview"' in each.value)
+        return app, pictures
+
+    app, pictures = shown(folder)
+    assert any("20 images in 4 classes" in each.value for each in app.caption)
+    assert len(re.findall("<figcaption>(ant|bee|cat|dog)<", pictures)) == 6
+    app, _ = shown(write_set(tmp_path / "from 1", images, [1 + i % 4 for i in range(20)]))
+    assert "How labels are numbered" in app.warning[0].value
+    assert not store.all()

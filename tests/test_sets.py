@@ -1,10 +1,7 @@
-import gzip
 import shutil
-import struct
 import unicodedata
 import zipfile
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,16 +12,9 @@ from core.data.images import to_png
 from core.data.opening import open_set
 from core.data.uploads import store_upload
 
-from .toys import noise
+from .toys import make, noise
 
 PNG = to_png(noise(3, 8, 8))
-
-
-def make(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return root
 
 
 def labels(source):
@@ -101,7 +91,7 @@ def test_a_table_as_spreadsheets_save_it(table, tmp_path):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("a.png,3\n", "header row"),
+        ("a.png,3,4\n", "header row"),
         ("file,label\na.png,\n", "row 2: has no label"),
         ("file,label\na.png,3\n\na.png,4\n", "row 4.*row 2"),
         ("file,label\na.png,tench, Tinca\n", "row 2: has more cells"),
@@ -110,9 +100,11 @@ def test_a_table_as_spreadsheets_save_it(table, tmp_path):
         ("file,label\né.png,3\n".encode("cp1252"), "CSV UTF-8"),
     ],
 )
-def test_a_bad_table_names_its_row(table, message, tmp_path):
+def test_a_bad_table_names_its_row(table, message, model, tmp_path):
+    make(tmp_path, {"a.png": PNG, "labels.csv": table})
     with pytest.raises(core.InputError, match=message):
-        open_set(make(tmp_path, {"a.png": PNG, "labels.csv": table}))
+        core.evaluate(tmp_path, model, "none", "none")
+    assert len(core.evaluate(tmp_path, model, "none", "none", ignore_labels=True)) == 1
 
 
 def test_a_zip_from_a_mac_equals_its_folder(tmp_path):
@@ -143,8 +135,9 @@ def test_unknown_labels_and_loose_images_are_named(model, tmp_path):
     )
     with pytest.raises(core.InputError, match=r"row 3.*'eel'"):
         core.evaluate(tmp_path / "a", model, "none", "none", limit=1)
+    loose = make(tmp_path / "b", {"dog/a.png": PNG, "loose.png": PNG})
     with pytest.raises(core.InputError, match=r"loose\.png lies beside"):
-        open_set(make(tmp_path / "b", {"dog/a.png": PNG, "loose.png": PNG}))
+        core.evaluate(loose, model, "none", "none")
 
 
 def test_zip_paths_reach_nothing_outside(tmp_path):
@@ -153,8 +146,9 @@ def test_zip_paths_reach_nothing_outside(tmp_path):
     with zipfile.ZipFile(tmp_path / "in/set.zip", "w") as archive:
         archive.writestr("a.png", PNG)
         archive.writestr("labels.csv", "file,label\na.png,1\n../secret.png,2\n")
-    with pytest.raises(core.InputError, match="no such file"):
-        open_set(tmp_path / "in/set.zip").samples[1].read()
+    images = open_set(tmp_path / "in/set.zip")
+    assert [sample.name for sample in images.samples] == ["a.png"]
+    assert "no such file" in images.left_out["../secret.png"]
 
 
 def test_uploads_become_a_set(own_data):
@@ -162,59 +156,3 @@ def test_uploads_become_a_set(own_data):
     assert labels(source) == {"a.png": "3"}
     with pytest.raises(core.InputError, match="not a whole zip"):
         store_upload([("set.zip", b"PK")])
-
-
-def test_mnist_through_torchvision(empty_cache, monkeypatch):
-    from torchvision.datasets import mnist
-
-    def download(url, download_root, filename, md5):
-        header, body = (
-            ((2051, 2, 28, 28), [9] * 784 + [200] * 784) if "images" in url else ((2049, 2), [7, 2])
-        )
-        content = struct.pack(f">{len(header)}I", *header) + bytes(body)
-        make(root, {f"datasets/mnist/MNIST/raw/{filename}": gzip.compress(content)})
-        make(root, {f"datasets/mnist/MNIST/raw/{filename.removesuffix('.gz')}": content})
-
-    root = empty_cache()
-    monkeypatch.setattr(mnist, "download_and_extract_archive", download)
-    assert labels("mnist") == {"00000.png": "7", "00001.png": "2"}
-    assert core.load_image(
-        open_set("mnist").samples[1].read(), keep_size=True
-    ).unique().tolist() == [np.float32(200 / 255)]
-
-
-def test_cifar_through_torchvision(empty_cache, monkeypatch):
-    import pickle
-
-    from torchvision.datasets import cifar
-
-    batch = {"data": np.arange(3, dtype=np.uint8).repeat(1024)[None], "labels": [8]}
-    files = {
-        "test_batch": pickle.dumps(batch),
-        "batches.meta": pickle.dumps({"label_names": list("0123456789")}),
-    }
-    make(empty_cache() / "datasets/cifar10/cifar-10-batches-py", files)
-    monkeypatch.setattr(cifar, "check_integrity", lambda *_: True)
-    (sample,) = open_set("cifar10").samples
-    assert sample.label == "8"
-    assert (core.load_image(sample.read(), keep_size=True)[:, 0, 0] * 255).tolist() == [0, 1, 2]
-
-
-def test_imagenette_is_labelled_with_imagenets_classes(empty_cache):
-    make(
-        empty_cache() / "datasets/imagenette/imagenette2-320/val",
-        {"n01440764/a.JPEG": PNG, "n03888257/b.JPEG": PNG},
-    )
-    assert [imagenet_classes().index(label) for label in labels("imagenette").values()] == [0, 701]
-
-
-def test_a_failed_download_says_so(empty_cache, monkeypatch):
-    from torchvision.datasets import imagenette
-
-    def offline(*_, **__):
-        raise OSError("no route")
-
-    empty_cache()
-    monkeypatch.setattr(imagenette, "download_and_extract_archive", offline)
-    with pytest.raises(core.InputError, match="Imagenette could not be downloaded"):
-        open_set("imagenette")

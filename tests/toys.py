@@ -33,6 +33,13 @@ def noise(*shape, seed=0):
     return round_to_8_bits(torch.rand(*shape, generator=torch.Generator().manual_seed(seed)))
 
 
+def make(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return root
+
+
 def write_set(folder, images, labels=None):
     folder.mkdir(exist_ok=True)
     for index, image in enumerate(images):

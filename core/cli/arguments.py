@@ -106,7 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
     finetune.add_argument("--defense", metavar="SPEC", help="default: d3")
     finetune.add_argument("--limit", type=int, metavar="N", help="use a seeded sample of N images")
     finetune.add_argument("--ignore-labels", action="store_true")
-    _add_options(finetune, "model")
+    _add_options(finetune, "model", "labels_as")
     _add_training(finetune)
     _add_plugin(finetune)
 
@@ -165,7 +165,8 @@ def _add_options(
         help = declared.help
         if declared.default is not None and key not in own_default and declared.kind is not float:
             help += f" Default: {declared.default}."
-        command.add_argument(flag, type=declared.parse, metavar=declared.metavar or "N", help=help)
+        metavar = declared.metavar or "|".join(declared.choices) or "N"
+        command.add_argument(flag, type=declared.parse, metavar=metavar, help=help)
 
 
 def _add_run(command: argparse.ArgumentParser, own_default: Sequence[str] = ()) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 
+from ..errors import printable
 from ..evaluation.rows import Row, as_frame
 from ..evaluation.summary import share_text
 from ..settings.options import DEFAULT_MODEL
@@ -21,9 +22,8 @@ def run(options: argparse.Namespace) -> int:
     audit = report(as_frame(rows), study.options["roles"])
     assert audit
     count, score = len(audit.per_image), audit.rows["score"][0]
-    print(
-        f"{options.defense} on {audit.rows['model'][0]}: {score} on {count} images (95% interval)\n"
-    )
+    model = printable(audit.rows["model"][0])
+    print(f"{options.defense} on {model}: {score} on {count} images (95% interval)\n")
     for role, attack in audit.accuracies["attack"].fillna("").items():
         share = share_text(audit.per_image[role].sum(), count)
         print(f"  {ROLE_TITLES[str(role)]:<25}{share:<16}{attack}")

@@ -10,7 +10,7 @@ from typing import Any
 
 lazy import pandas as pd
 
-from ..errors import InputError
+from ..errors import InputError, printable
 from ..evaluation.loop import Evaluation
 from ..evaluation.plan import Plan
 from ..evaluation.rows import Row, as_csv, as_frame
@@ -66,7 +66,7 @@ def run_study(
         take([], flush=True)
     table = summary.table()
     for message in filter(None, [*evaluation.stream.messages(), label_warning(table)]):
-        print(message, file=sys.stderr)
+        print(printable(message), file=sys.stderr)
     return table, result
 
 
@@ -91,9 +91,15 @@ def _may_replace(path: Path, plan: Plan) -> bool:
         return False
     if not path.exists():
         return True
-    inputs = [Path(str(each)).expanduser() for each in (plan.data, plan.train_data) if each]
+    inputs = [
+        Path(str(each)).expanduser() for each in (plan.data, plan.train_data) if each is not None
+    ]
     inputs += [*named_files(str(each)) for each in (plan.model, plan.surrogate) if each]
     if any(os.path.exists(each) and each.samefile(path) for each in inputs):
         return False
     with path.open("rb") as file:
-        return path.suffix.lower() == ".csv" or file.read(len(_HEADER)) in (b"", _HEADER)
+        if file.read(len(_HEADER)) in (b"", _HEADER):
+            return True
+    # Any table in a set's folder may hold its labels.
+    is_in_a_set = any(path.resolve().is_relative_to(each.resolve()) for each in inputs)
+    return path.suffix.lower() == ".csv" and not is_in_a_set

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from tqdm import tqdm
 
 from ..compute.progress import Progress
+from ..errors import printable
 
 
 @contextlib.contextmanager
@@ -19,7 +20,7 @@ def progress_bar() -> Iterator[Progress]:
             bar.mininterval = 10
 
         def report(done: float, message: str) -> None:
-            bar.set_description_str(message, refresh=False)
+            bar.set_description_str(printable(message), refresh=False)
             bar.update(min(done, 1) - bar.n)
 
         yield report

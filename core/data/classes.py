@@ -1,7 +1,9 @@
 """The classes a model tells apart, and the ways people name them."""
 
+import contextlib
 import functools
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +18,8 @@ IMAGENET = "imagenet-1k"
 
 
 def _plain(text: str) -> str:
-    return " ".join(re.sub(r"[_\-]", " ", text.casefold()).replace("\u2019", "'").split())
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join(re.sub(r"[_\-]", " ", text).replace("\u2019", "'").split())
 
 
 def _number(text: str) -> float | None:
@@ -70,12 +73,33 @@ class Classes:
         ids = {wordnet_id: {index} for index, wordnet_id in enumerate(self.wordnet_ids)}
         return synonyms | first | ids
 
+    @cached_property
+    def _by_spelling(self) -> dict[str, set[int]]:
+        """`A` and `a` may be two classes. In ImageNet, case is too slight a hint to go by."""
+        found = defaultdict(set)
+        for index, description in enumerate(() if self.wordnet_ids else self.descriptions):
+            found[unicodedata.normalize("NFC", description)].add(index)
+        return found
+
+    @cached_property
+    def are_named(self) -> bool:
+        return self.descriptions != numbered_classes(len(self)).descriptions
+
+    def at(self, position: int, first: int = 0) -> int:
+        """The class at a position that is counted from `first`."""
+        if not 0 <= position - first < len(self):
+            raise InputError(
+                f"the label {position} is not a class of this model, which has {first} to "
+                f"{len(self) - 1 + first}."
+            )
+        return position - first
+
     def index(self, label: str) -> int:
         """The class that an index, a WordNet id or a name stands for."""
         text = _plain(label)
         if (number := _number(label)) is not None:
             matches = self._by_number.get(number, set())
-        else:
+        elif not (matches := self._by_spelling.get(unicodedata.normalize("NFC", label), set())):
             with_id = re.match(r"(n\d{8}) ", text)
             matches = self._by_name.get(with_id[1] if with_id else text, set())
         if len(matches) > 1:
@@ -102,12 +126,28 @@ class Classes:
         return {index: {index} for index in range(len(self))}
 
 
+def named_classes(names: Sequence[str]) -> Classes:
+    """Classes from names or `synset name` lines. ImageNet's are recognised in any spelling."""
+    with_ids = [re.fullmatch(r"(n\d{8})(?:[\s,:]+(.*))?", name) for name in names]
+    if len(names) == 1000:
+        known, same = imagenet_classes(), 0
+        for index, name in enumerate(names):
+            with contextlib.suppress(InputError):
+                same += not name.isdecimal() and known.index(name) == index
+        if same >= 900:
+            return known
+    if found := all(with_ids) and list(filter(None, with_ids)):
+        return Classes(
+            tuple(each[2] or each[1] for each in found), tuple(each[1] for each in found)
+        )
+    return Classes(tuple(names))
+
+
 def numbered_classes(count: int) -> Classes:
     return Classes(tuple(f"class {index}" for index in range(count)))
 
 
 @functools.cache
 def imagenet_classes(subset: str = IMAGENET) -> Classes:
-
     info = ImageNetInfo(subset)
     return Classes(tuple(info.label_descriptions()), tuple(info.label_names()), subset)

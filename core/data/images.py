@@ -14,27 +14,27 @@ from typing import Any, BinaryIO
 import numpy as np
 import pillow_heif
 import torch
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
 from torch import Tensor
 
 from ..errors import InputError
 from ..storage.digest import digest
 from ..storage.files import atomic_write
 from ..storage.lru import LRUCache
+from .files import MAX_FILE_BYTES, File, check_file_size
 from .pixels import check_batch, from_bytes, to_bytes
 
-MAX_FILE_BYTES = 200 * 2**20
 MAX_PIXELS = 120_000_000
-FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
-SUFFIXES = frozenset(
-    f".{each}"
-    for each in "jpg jpeg jpe jfif png webp avif heic heif hif tif tiff bmp gif".split()  # noqa: SIM905
-)
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM")
+SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif", ".hif"),
+    *(".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm", ".pbm", ".pnm"),
+}
 _OUTPUT_FORMATS = {
     **{".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".bmp": "BMP", ".webp": "WEBP"},
     **{".jpg": "JPEG", ".jpeg": "JPEG"},
 }
-_FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF"
+_FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP, GIF or PPM"
 _DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 
 type ImageSource = str | os.PathLike[str] | bytes | BinaryIO
@@ -52,16 +52,11 @@ def read_file(source: ImageSource) -> tuple[str, bytes]:
         return "image", source
     if not isinstance(source, str | os.PathLike):
         return str(getattr(source, "name", "image")), source.read(MAX_FILE_BYTES + 1)
-    try:
-        with Path(source).expanduser().open("rb") as file:
-            return os.fspath(source), file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{source}: cannot be opened ({error.strerror}).") from error
+    return os.fspath(source), File.on_disk(source).read()
 
 
-def check_file_size(name: str, size: int, most: int = MAX_FILE_BYTES) -> None:
-    if size > most:
-        raise InputError(f"{name}: the file is over the limit of {most >> 20} MB.")
+def is_image_name(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in SUFFIXES
 
 
 @contextlib.contextmanager
@@ -92,8 +87,11 @@ def opened(
         ) from error
     except UnidentifiedImageError as error:
         raise InputError(
-            f"{name}: this is not a {_FORMAT_NAMES} image, or its header is cut off or damaged."
+            f"{name}: this is not a {_FORMAT_NAMES} image with 8 or 16 bits, or its header "
+            "is cut off or damaged."
         ) from error
+    except InputError:
+        raise
     except _DECODER_ERRORS as error:
         raise InputError(f"{name}: the image is cut off or damaged ({error}).") from error
 
@@ -101,18 +99,17 @@ def opened(
 def decode(name: str, content: bytes, at_least: int | None = None) -> Image.Image:
     """An upright, opaque, 8-bit sRGB picture."""
     with opened(name, content, at_least) as image, _decoding:
+        deep = _deep_format(image)
         image.load()
         # Pillow would write the tags back, and fails on some that phones save.
         image.getexif()
         image.info.pop("exif", None)
         ImageOps.exif_transpose(image, in_place=True)
-        return _as_viewed(image)
+        return _as_viewed(_to_8_bits(name, image, *deep) if deep else image)
 
 
 def _as_viewed(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
-    if image.mode.startswith(("I", "F")):
-        image = _deep_grey_to_8_bits(image)
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
     if image.mode not in ("RGB", "L", "CMYK", "LAB"):
         is_grey = image.mode in ("1", "LA")
@@ -123,14 +120,42 @@ def _as_viewed(image: Image.Image) -> Image.Image:
     return Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
 
 
-def _deep_grey_to_8_bits(image: Image.Image) -> Image.Image:
-    values = np.asarray(image)
-    white = 1 if image.mode == "F" else 65535
-    grey = Image.fromarray(
-        (np.nan_to_num(values / white).clip(0, 1) * 255).round().astype(np.uint8)
-    )
+def _deep_format(image: Image.Image) -> tuple[int, bool] | None:
+    """For over 8 bits a channel: their number, and whether 0 is white. Loading forgets both."""
+    tags = getattr(image, "tag_v2", {})
+    bits = max(tags.get(TiffImagePlugin.BITSPERSAMPLE, [0]))
+    if not bits and (image.mode.startswith("I") or ";16B" in str(getattr(image, "tile", ""))):
+        bits = 16
+    if bits <= 8 and image.mode != "F":
+        return None
+    return bits, tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0
+
+
+def _to_8_bits(name: str, image: Image.Image, bits: int, is_negative: bool) -> Image.Image:
+    """Scaled from black to white, or refused if the file leaves open which value is white."""
+    is_grey = image.mode.startswith(("I", "F"))  # Pillow keeps only the high byte of colours.
+    values = np.asarray(image) if is_grey else np.asarray(image.convert("RGB")).astype(int) * 257
+    low, high = float(values.min()), float(values.max())
+    is_signed = getattr(image, "tag_v2", {}).get(TiffImagePlugin.SAMPLEFORMAT) == (2,)
+    white = 1 if image.mode == "F" else 2 ** min(bits, 16) - 1
+    if image.mode == "F":
+        is_clear = low >= -0.01 and high <= 1.01
+    else:  # Cameras and scanners put 8 to 12 bits into 16, which would come out nearly black.
+        is_clear = high == low == 0 or (
+            white / 16 < high <= white and low >= 0 and not (is_signed and bits == 16)
+        )
+    if not is_clear:
+        raise InputError(
+            f"{name}: its values run from {low:g} to {high:g}, and the file does not say which is "
+            "white. Save it with 8 bits, with the whole range of 16, or as floats from 0 to 1."
+        )
+    if not is_grey:
+        return image
+    levels = ((values / white).clip(0, 1) * 255).round().astype(np.uint8)
+    grey = Image.fromarray(255 - levels if is_negative else levels)
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    grey.info["icc_profile"] = image.info.get("icc_profile")
     return grey
 
 
@@ -156,7 +181,7 @@ def to_picture(image: Tensor) -> Image.Image:
 
 
 def to_png(image: Tensor) -> bytes:
-    """LRUCache ones are remembered: a page shows the same pictures run after run."""
+    """Recent ones are remembered: a page shows the same pictures run after run."""
 
     def encode() -> bytes:
         file = io.BytesIO()

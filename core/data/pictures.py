@@ -32,13 +32,16 @@ def data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
+def thumbnail_url(picture: Image.Image) -> str:
+    file = io.BytesIO()
+    ImageOps.fit(picture, (_THUMBNAIL,) * 2, Image.Resampling.BOX).save(file, "JPEG", quality=70)
+    return data_url(file.getvalue(), "jpeg")
+
+
 def make_picture(
     name: str, content: bytes, label: int | None = None, task: str = "", gallery_file: str = ""
 ) -> Picture:
-    small = ImageOps.fit(decode(name, content, _THUMBNAIL), (_THUMBNAIL,) * 2, Image.Resampling.BOX)
-    file = io.BytesIO()
-    small.save(file, "JPEG", quality=70)
-    thumbnail = data_url(file.getvalue(), "jpeg")
+    thumbnail = thumbnail_url(decode(name, content, _THUMBNAIL))
     return Picture(name, content, digest(content), thumbnail, label, task, gallery_file)
 
 

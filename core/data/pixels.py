@@ -65,10 +65,15 @@ def check_batch(images: object) -> None:
             "Images must have the shape [N, C, H, W] with 1 or 3 channels, not "
             f"{list(images.shape)}."
         )
-    if len(images):
+    check_range(images, 1e-4)
+
+
+def check_range(images: Tensor, overshoot: float) -> None:
+    """Refuse pixels that are out of 255, or already normalised."""
+    if images.numel():
         low, high = (float(bound) for bound in torch.aminmax(images.detach()))
-        if not (low >= -1e-4 and high <= 1 + 1e-4):
+        if not (low >= -overshoot and high <= 1 + overshoot):
             raise InputError(
                 f"Pixels must lie in [0, 1], but these run from {low:.3g} to {high:.3g}. "
-                "Pass images before any normalisation."
+                "Pass images before any normalisation, and divide 8-bit values by 255."
             )

@@ -19,6 +19,7 @@ from .images import decode, to_tensor
 from .pixels import from_bytes, to_bytes
 from .sets import ImageSet, Sample
 
+MOST_IMAGES = 2000
 _PHOTO_VIEWS = 80
 _COPY_DISTANCE = 2 / 255
 
@@ -61,7 +62,7 @@ class TrainingImages:
     @property
     def _count(self) -> int:
         _, height, width = self.framing.shape
-        return min(2000, max(_PHOTO_VIEWS, _PHOTO_VIEWS * 224**2 // (height * width)))
+        return min(MOST_IMAGES, max(_PHOTO_VIEWS, _PHOTO_VIEWS * 224**2 // (height * width)))
 
     @cached_property
     def _samples(self) -> list[Sample]:

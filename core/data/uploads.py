@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..storage.digest import digest
 from ..storage.files import write_file
 from ..storage.folders import data_folder
-from .listing import tidy_path
+from .readers.listing import tidy_path
 
 type Files = Sequence[tuple[str, bytes]]
 
@@ -20,16 +20,16 @@ def _folder() -> Path:
 
 
 def as_one_zip(files: Files) -> tuple[str, bytes]:
-    """A digest of the upload, and its content: a zip, or images with or without a labels.csv."""
-    zips = [name for name, _ in files if name.lower().endswith(".zip")]
-    if not files or (zips and len(files) > 1):
-        raise InputError("Upload one zip, or some images with or without a labels.csv.")
+    """A digest of the upload, and its files as a zip."""
+    if not files:
+        raise InputError("Upload some images with or without a table of labels, or a whole set.")
     names = [tidy_path(name).rpartition("/")[2] for name, _ in files]
+    is_zip = len(files) == 1 and names[0].lower().endswith(".zip")
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Two of the uploaded files are named {twice[0]}. Rename one.")
-    content = files[0][1] if zips else _zipped(names, [content for _, content in files])
+    content = files[0][1] if is_zip else _zipped(names, [content for _, content in files])
     if not zipfile.is_zipfile(io.BytesIO(content)):
-        raise InputError(f"{zips[0]}: this is not a whole zip file.")
+        raise InputError(f"{names[0]}: this is not a whole zip file.")
     return digest(*(*file for file in sorted(files))), content
 
 
@@ -42,9 +42,11 @@ def store_upload(files: Files) -> str:
 
 def _zipped(names: Sequence[str], contents: Sequence[bytes]) -> bytes:
     file = io.BytesIO()
+    tables = [name for name in names if name.lower().endswith(".csv")]
     with zipfile.ZipFile(file, "w") as archive:
         for name, content in zip(names, contents, strict=True):
-            archive.writestr("labels.csv" if name.lower().endswith(".csv") else name, content)
+            # One table was surely chosen for its labels, so its faults must not be passed over.
+            archive.writestr("labels.csv" if [name] == tables else name, content)
     return file.getvalue()
 
 

@@ -6,20 +6,21 @@ from ..data.sets import ImageSet
 from ..errors import InputError
 from ..pipeline.setup import Setup
 from ..storage.digest import digest
-from .stream import resolve_labels
+from .labels import Labels
 
 
 def class_subset(
-    images: ImageSet, setup: Setup, count: int | None, seed: int
+    images: ImageSet, labels: Labels, setup: Setup, count: int | None, seed: int
 ) -> tuple[ImageSet, Setup]:
     """Keep images and classifier to `count` seeded classes, or to those that the Setup names."""
-    classes, chosen = setup.classifier.classes, setup.classifier.restricted_to
-    if not images.labelled or images.task not in ("", classes.task):
+    class_of, chosen = labels.class_of, setup.classifier.restricted_to
+    if class_of is None:
         if count is None:
             return images, setup
         raise InputError(f"{images.source}: a subset of classes needs labels that fit the model.")
-    indices = resolve_labels(images, classes)
-    present = [index for index in set(indices.values()) if index in chosen or not chosen]
+    present = [
+        index for index in set(map(class_of, images.samples)) if index in chosen or not chosen
+    ]
     present.sort(key=lambda index: digest(seed, "classes", index))
     if len(present) < (count or 1):
         raise InputError(
@@ -29,4 +30,4 @@ def class_subset(
     if count:
         setup = replace(setup, restricted_to=",".join(map(str, sorted(present[:count]))))
     kept = set(present[:count])
-    return replace(images, samples=[s for s in images.samples if indices[s.label] in kept]), setup
+    return replace(images, samples=[s for s in images.samples if class_of(s) in kept]), setup

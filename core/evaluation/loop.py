@@ -5,6 +5,7 @@ import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import replace
 
 from ..compute.progress import Progress, part, silent
 from ..data.builtin import for_task
@@ -14,6 +15,7 @@ from ..pipeline.case import CaseSpec
 from ..pipeline.setup import Setup
 from ..storage.store import Store
 from .class_subset import class_subset
+from .labels import Labels, read_labels
 from .plan import Plan
 from .rows import Row
 from .stream import ImageStream
@@ -47,21 +49,33 @@ class Evaluation:
         """`listener` gets every row, new or stored, whichever study asks for it."""
         self.plan, self.listener, self.recorder = plan, listener, Recorder()
         self._cluster = cluster or os.environ.get("DEFENSELAB_CLUSTER")
-        images, setup = open_set(plan.data, progress), Setup.of(plan, store or Store(), progress)
+        images = open_set(plan.data, progress, plan.limit)
+        setup = Setup.of(plan, store or Store(), progress)
         images = for_task(images, setup.classifier.classes.task)
         seed = plan.seed if plan.sample_seed is None else plan.sample_seed
+        labels = Labels()
+        if plan.classes or plan.restricted_to or not plan.ignore_labels:
+            labels = read_labels(images, setup.classifier, plan.labels_as)
         if plan.classes or plan.restricted_to:
-            images, setup = class_subset(images, setup, plan.classes, seed)
-        self.setup = setup
+            images, setup = class_subset(images, labels, setup, plan.classes, seed)
         # Parsed once, so that a plug-in that is loaded again cannot change a run half way.
         self.case = functools.cache(lambda spec: CaseSpec.parse(spec, setup.shape))
         learned = setup.classifier.history.learned_from
         methods = [*(case.attack, *case.defense) for case in map(self.case, plan.cases)]
-        if any(method.learns for method in methods):
+        learns = any(method.learns for method in methods)
+        # A fine-tuned model keeps the dictionaries that it was tuned on.
+        is_free = setup.train_data is None and not setup.classifier.history.base
+        self.learns_from_data = bool(learns and is_free and images.training)
+        if images.training and self.learns_from_data:
+            setup = replace(setup, train_data=images.training())
+            images = replace(images, notes=[*images.notes, "Defenses learn from its train part."])
+        if learns:
             learned.append(setup.training.fingerprints)
-        self.stream = ImageStream(
-            images, setup.classifier, learned, seed=seed, ignore_labels=plan.ignore_labels
-        )
+            if setup.train_data is None:
+                images = replace(images, notes=[*images.notes, *setup.training.images.notes])
+        self.setup = setup
+        labels = Labels() if plan.ignore_labels else labels
+        self.stream = ImageStream(images, setup.classifier, labels, learned, seed)
         available = max(1, len(images.samples) // (2 if plan.held_out else 1))
         self.image_count = min(plan.limit or available, available)
 

@@ -30,7 +30,7 @@ class Plan(SetupOptions):
     data: Data = parameter(
         "gallery",
         "Images",
-        "A folder or zip, or gallery, imagenette, mnist or cifar10.",
+        "A folder, an archive, arrays or Parquet; or gallery, imagenette, mnist or cifar10.",
         metavar="PATH",
     )
     limit: int | None = parameter(
@@ -51,6 +51,13 @@ class Plan(SetupOptions):
     )
     ignore_labels: bool = parameter(
         False, "Ignore the labels", "Score agreement with the clean prediction instead."
+    )
+    labels_as: str | None = parameter(
+        None,
+        "How labels are numbered",
+        "Settles a doubt: index counts from 0, from_1 counts from 1, and sorted is ImageFolder's "
+        "order of the labels as text.",
+        choices=("index", "from_1", "sorted"),
     )
     held_out: bool = parameter(
         False, "Held-out images", "Only the half of the images that a search reports on."

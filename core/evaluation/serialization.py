@@ -15,6 +15,7 @@ from ..compute.cpu import keep_freed_memory
 from ..compute.progress import Progress, silent
 from ..data.pixels import Shape, from_bytes, to_bytes
 from ..data.sets import ImageSet, Sample
+from ..data.tasks import TASKS
 from ..defenses import assemble, known_defenses
 from ..defenses.plugins import Plugin
 from ..errors import InputError
@@ -62,7 +63,9 @@ def pack_setup(setup: Setup, cases: Sequence[Case], progress: Progress) -> bytes
     methods = dict.fromkeys([*(case.attack, *case.defense) for case in cases])
     own = setup.classifier.unrestricted
     networks = {own, *(setup.attacked_network(case, progress).unrestricted for case in cases)}
-    needs_images = setup.train_data and any(method.learns for method in methods)
+    # A worker may be unable to download a task's images.
+    is_built_in = setup.train_data is None and own.classes.task not in TASKS
+    needs_images = not is_built_in and any(method.learns for method in methods)
     options = setup.setup_options() | {
         "model": own,
         "surrogate": next(iter(networks - {own}), None),

@@ -7,27 +7,15 @@ import torch
 from torch import Tensor
 
 from ..compute.device import batch_size, device
-from ..data.classes import Classes
 from ..data.sets import ImageSet, Sample
 from ..data.training_images import are_copies
-from ..errors import InputError
+from ..errors import InputError, printable
 from ..models.classifier import Classifier
 from ..pipeline.batch import Batch, Images
+from .labels import Labels
 
 _MOST_LISTED = 20
 SPLITS = ("searched", "held_out")  # A search's two disjoint halves of the images.
-
-
-def resolve_labels(images: ImageSet, classes: Classes) -> dict[str | None, int]:
-    """The class that each of a labelled set's labels stands for."""
-    resolved: dict[str | None, int] = {}
-    for sample in images.samples:
-        try:
-            if sample.label not in resolved:
-                resolved[sample.label] = classes.index(sample.label or "")
-        except InputError as error:
-            raise InputError(f"{sample.origin}: {error}") from None
-    return resolved
 
 
 class ImageStream:
@@ -37,20 +25,18 @@ class ImageStream:
         self,
         images: ImageSet,
         classifier: Classifier,
-        learned_from: Sequence[Tensor],
-        *,
-        seed: int,
-        ignore_labels: bool = False,
+        labels: Labels,
+        learned_from: Sequence[Tensor] = (),
+        seed: int = 0,
     ) -> None:
         self.images, self._classifier, self._learned = images, classifier, learned_from
-        self._order = images.shuffled(seed)
-        self.left_out = {name: f"{name}: is not listed in the labels." for name in images.unlisted}
-        self.notes: list[str] = []
-        self._classes = None if ignore_labels else self._resolve_labels()
+        self._order, self._class_of = images.shuffled(seed), labels.class_of
+        self.left_out = dict(images.left_out)
+        self.notes = [*images.notes, *labels.notes]
 
     @property
     def labelled(self) -> bool:
-        return self._classes is not None
+        return self._class_of is not None
 
     def messages(self) -> list[str]:
         """What the user should know about the images that were tested."""
@@ -62,22 +48,7 @@ class ImageStream:
         left_out = [f"Left out {reason}" for reason in self.left_out.values()]
         if len(left_out) > _MOST_LISTED:
             left_out[_MOST_LISTED:] = [f"Left out {len(left_out) - _MOST_LISTED:,} more."]
-        return notes + left_out
-
-    def _resolve_labels(self) -> dict[str | None, int] | None:
-        """All of them before any work starts, so that a bad one costs no time."""
-        images, classes = self.images, self._classifier.classes
-        if images.task and images.task != classes.task:
-            self.notes.append(f"The labels of {images.source} are not classes of this model.")
-            return None
-        if not images.labelled:
-            try:
-                only = classes.index(images.only_folder)
-            except InputError:
-                return None
-            self.notes.append(f"Every image is labelled {classes.name(only)}, after its folder.")
-            return {None: only}
-        return resolve_labels(images, classes)
+        return [*map(printable, notes + left_out)]
 
     def batches(self, limit: int | None, split: str = "", size: int = 0) -> Iterator[Batch]:
         """The first `limit` usable images, of all or of one of the `SPLITS`."""
@@ -89,7 +60,7 @@ class ImageStream:
             yield Batch(
                 [sample.name for sample, _ in group],
                 Images(torch.stack([image for _, image in group]).to(device())),
-                [self._classes[sample.label] for sample, _ in group] if self._classes else None,
+                [self._class_of(sample) for sample, _ in group] if self._class_of else None,
                 split,
             )
         if not found_any:
@@ -103,7 +74,7 @@ class ImageStream:
             except InputError as error:
                 self.left_out[sample.name] = str(error)
                 continue
-            if are_copies(image[None], self._learned):
+            if self._learned and are_copies(image[None], self._learned):
                 self.left_out[sample.name] = f"{sample.name}: is one of the training images."
             else:
                 yield sample, image

@@ -8,11 +8,13 @@ from ..compute.job import Priority
 from ..compute.progress import Progress, silent
 from ..compute.scheduler import Scheduler, TimeLimit
 from ..data.builtin import gallery
-from ..data.images import check_file_size, opened
-from ..data.listing import list_zip_in_memory
+from ..data.files import File, Scratch, check_file_size
+from ..data.images import opened
 from ..data.opening import open_set
 from ..data.pixels import PHOTO, Shape
-from ..data.sets import ImageSet, Sample, from_listing
+from ..data.readers import read_listing
+from ..data.readers.listing import list_archive
+from ..data.sets import ImageSet, Sample
 from ..data.uploads import Files, as_one_zip, store_upload
 from ..defenses import reload_edited_plugins
 from ..errors import InputError, RefusedError
@@ -31,6 +33,7 @@ from ..studies.saved_runs import run_job
 from .limits import Limits
 
 _MOST_UNDER_WAY = 2
+_UNPACKED = 8  # Times the limit on an upload.
 _IN_MEMORY = "YOUR_IMAGES-"  # As it reads in a printed command.
 _uploads = LRUCache[bytes](600 * 2**20, size_of=len)
 
@@ -58,8 +61,12 @@ class Host:
 
     def models(self) -> list[str]:
         """The models in menus. On a shared server, a visitor may choose no other."""
-        others = self.limits.models if self.limits else [*SUGGESTED_MODELS, *trained.names()]
-        return list(dict.fromkeys([*named_at_start("DEFENSELAB_MODELS"), *others]))
+        named = named_at_start("DEFENSELAB_MODELS")
+        if self.limits:
+            return list(dict.fromkeys([*named, *self.limits.models]))
+        bases = {"", *map(absolute_reference, named)}
+        stored = [name for name in trained.names() if trained.base_reference(name) in bases]
+        return list(dict.fromkeys([*named, *SUGGESTED_MODELS, *stored]))
 
     def allowed_model(self, name: str) -> str:
         """The model's name in menus. A browser may not bring a model file, which can name code."""
@@ -68,7 +75,7 @@ class Host:
                 return offered
         if self.limits:
             raise _only_the_host_can("choose another model")
-        if is_user_model(name):
+        if is_user_model(name) or trained.base_reference(name):
             command = command_line([], {"model": absolute_reference(name)})
             raise InputError(f"To use your own model here, name it at start-up: {command}")
         return name
@@ -102,28 +109,39 @@ class Host:
         return _IN_MEMORY + key
 
     def open_set(self, source: str, progress: Progress = silent) -> ImageSet:
-        if not self.limits or source in self.limits.sets.values():
+        if not self.limits:
             return open_set(source, progress)
+        if source in self.limits.sets.values():
+            return replace(open_set(source, progress), training=None)  # Only the host learns.
         if source == "gallery":
             return gallery()
         if not source.startswith(_IN_MEMORY):
             raise _only_the_host_can("name a folder or download a set")
         if (content := _uploads.peek(source)) is None:
             raise InputError("The server no longer holds this upload. Upload it again.")
-        images = from_listing(
-            source, "The upload", list_zip_in_memory(content, self.limits.upload_mb * 2**20)
-        )
+        return replace(self.open_upload(content), source=source)
+
+    def open_upload(self, content: bytes) -> ImageSet:
+        """The set in an upload's zip, without keeping it."""
+        scratch = Scratch.for_size(len(content))
+        if self.limits:
+            most = self.limits.upload_mb * 2**20
+            check_file_size("The upload, taken as one zip", len(content), most)
+            scratch = Scratch(_UNPACKED * most, most, private=True)
+        files = list_archive(File.in_memory("The upload", content), scratch)
+        images = read_listing("The upload", files, scratch)
 
         def checked(sample: Sample) -> Sample:
             return replace(sample, read=lambda: self.check_image(sample.name, sample.read()))
 
-        return replace(images, samples=[*map(checked, images.samples)])
+        training = None if self.limits else images.training
+        return replace(images, samples=[*map(checked, images.samples)], training=training)
 
     def check_options(self, options: SetupOptions) -> None:
         for model in (options.model, options.surrogate):
             if isinstance(model, str):
                 self.allowed_model(model)
-        if self.limits and (options.train_data or options.seed >= self.limits.seeds):
+        if self.limits and (options.train_data is not None or options.seed >= self.limits.seeds):
             raise _only_the_host_can("choose other training images or seeds")
 
     def check_case(self, case: Case, shape: Shape) -> None:

@@ -14,11 +14,15 @@ from ..compute.finite import require_finite, with_finite_gradient
 from ..compute.torch_settings import computing
 from ..data.classes import Classes
 from ..data.framing import Framing
+from ..data.pixels import check_range
 from ..errors import InputError
 from ..storage.digest import digest
+from .batch_norm import guard_batch_norms
 from .convolutions import QuickConvolutions
+from .outputs import Output, as_logits
 
 _DERIVED = ("key", "_layers")
+_OVERSHOOT = 0.25  # A caller's resizing or attack may leave pixels a little outside [0, 1].
 _RULED_OUT = -1e4  # Finite, so that differences of logits stay numbers.
 
 
@@ -26,7 +30,7 @@ _RULED_OUT = -1e4  # Finite, so that differences of logits stay numbers.
 class History:
     """What a model that was trained here remembers."""
 
-    base: str = ""  # The model that it was fine-tuned from,
+    base: str | Classifier = ""  # The model that it was fine-tuned from,
     defense: str = ""  # and the defense that it was fine-tuned on.
     fingerprints: Tensor | None = None
     examples: Tensor | None = None  # Some 8-bit training images, for defenses to learn from.
@@ -57,16 +61,17 @@ class Classifier(nn.Module):
         std: Sequence[float],
         history: History | None = None,
         normalize: bool = True,
+        output: Output = None,
         behaviour: Sequence[object] = (),
     ) -> None:
         super().__init__()
+        guard_batch_norms(network)
         self.network = network
         self.name = name
         self.history = history or History()
         self.normalize = normalize
-        self.behaviour = (
-            behaviour  # Code and sample outputs, where weights may not tell models apart.
-        )
+        self.output = output
+        self.behaviour = behaviour  # Code and sample outputs, which tell like weights apart.
         self.framing = framing
         self.classes = classes
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(-1, 1, 1))
@@ -74,10 +79,15 @@ class Classifier(nn.Module):
         self.eval().requires_grad_(False).to(device())
 
     def forward(self, images: Tensor) -> Tensor:
+        if not torch.compiler.is_compiling():
+            check_range(images, _OVERSHOOT)
+        return self.unchecked(images)
+
+    def unchecked(self, images: Tensor) -> Tensor:
         pixels = images.to(self.mean)
         # Either way a new tensor, since a user's network may work in place.
         given = (pixels - self.mean) / self.std if self.normalize else pixels.clone()
-        logits: Tensor = self.network(given)
+        logits = as_logits(self.network(given), self.output)
         if self.restricted_to:
             ruled_out = torch.ones_like(logits[0], dtype=torch.bool)
             ruled_out[list(self.restricted_to)] = False
@@ -93,8 +103,8 @@ class Classifier(nn.Module):
             return self.checked(images)
 
     def checked(self, images: Tensor) -> Tensor:
-        """`forward`, which stops at an output or a gradient that is not finite."""
-        logits = self.forward(with_finite_gradient(images, self.name))
+        """Logits, or a stop at an output or a gradient that is not finite."""
+        logits = self.unchecked(with_finite_gradient(images, self.name))
         advice = "Check its weights, and what it makes of black pixels."
         return require_finite(logits, f"An output of {self.name}", advice)
 
@@ -117,6 +127,10 @@ class Classifier(nn.Module):
         )
         vars(view).update(_unrestricted=self, key=digest(self.key, view.restricted_to))
         return view
+
+    def with_network(self, network: nn.Module) -> Classifier:
+        """A classifier that feeds and reads `network` as this one does its own."""
+        return copy.deepcopy(self, {id(self.network): network.to(device())})
 
     @property
     def unrestricted(self) -> Classifier:

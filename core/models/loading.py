@@ -14,6 +14,8 @@ from ..storage import trained
 from ..storage.lru import LRUCache
 from . import model_files
 from .classifier import Classifier
+from .repositories import is_repository
+from .tuned_own import load_tuned_own
 from .wrapping import wrap_classifier
 lazy from .trained import load_named
 
@@ -34,22 +36,29 @@ _loading = threading.Lock()
 
 @computing()
 def load_classifier(
-    name: str | os.PathLike[str] = DEFAULT_MODEL, *, progress: Progress = silent
+    name: str | os.PathLike[str] = DEFAULT_MODEL,
+    *,
+    base: Model | None = None,
+    progress: Progress = silent,
 ) -> Classifier:
     """A frozen module from [0, 1] pixels to logits.
 
-    `name` is a timm model, one trained here, a model file or a factory (`package.module:function`).
+    `name` is a timm model, one trained here, a model file, a `.pt2` file, a repository or a factory
+    (`package.module:function`). One that was fine-tuned from a module needs that as its `base`.
     """
     name = os.fspath(name)
+    if trained.exists(name) and trained.record(name).architecture == trained.OWN:
+        return load_tuned_own(name, None if base is None else as_classifier(base), progress)
+    if base is not None:
+        raise InputError(f"{name} was not fine-tuned from a model of your own, so it has no base.")
     if model_files.is_user_model(name):
-        return model_files.load_user_model(name)
-
+        return model_files.load_user_model(name, progress)
     return load_named(name, progress)
 
 
 def _key(name: str) -> tuple[object, ...]:
-    revision = model_files.revision if model_files.is_user_model(name) else trained.revision
-    return name, revision(name)
+    own = name if model_files.is_user_model(name) else trained.base_reference(name)
+    return name, trained.revision(name), own and model_files.revision(own)
 
 
 def if_loaded(name: str) -> Classifier | None:
@@ -75,7 +84,7 @@ def as_classifier(model: Model, progress: Progress = silent) -> Classifier:
     if not isinstance(model, str | os.PathLike):
         return wrap_classifier(model)
     name = os.fspath(model)
-    if model_files.is_user_model(name):
+    if model_files.is_user_model(name) and not is_repository(name):
         # Its code can read weights from anywhere, so no file's date can vouch for them.
         _shared.discard(_key(name))
     return shared_classifier(name, progress)

@@ -1,43 +1,58 @@
-"""The user's own classifier: a factory function, or a model file that describes it."""
+"""The user's own classifier: a factory, an exported program, a repository or a model file."""
 
 import copy
-from collections.abc import Mapping
+import math
 from pathlib import Path
 from typing import Any
 
 from torch import nn
-lazy import timm
-lazy from torchvision import models
 
+from ..compute.progress import Progress, silent
 from ..data.pixels import PHOTO
 from ..errors import InputError, one_line
 from ..settings.toml_files import Examples, check_keys, read_toml
 from ..settings.user_code import code_revision, import_function, modified_at, referenced_file
-from .checkpoints import load_checkpoint
+from .architectures import timm_network, torchvision_network
+from .checkpoints import WEIGHT_SUFFIXES, Checkpoint, read_checkpoint
+from .class_lists import read_class_names
 from .classifier import Classifier
+from .preprocessing import IMAGENET_MEAN, library_preprocessing, per_channel
+from .repositories import is_repository, load_repository
 from .wrapping import wrap_classifier
+lazy from .exported import load_exported
 
+_PASSED_ON: Examples = {
+    **dict.fromkeys(("mean", "std"), (0.5, [0.5, 0.5, 0.5])),
+    "crop": (0.875,),
+    "crop_mode": ("center",),
+    "interpolation": ("bicubic",),
+    "task": ("mnist",),
+    "output": ("logits", 0),
+    "check_gradient": (False,),
+}
 _KEYS: Examples = {
     **dict.fromkeys(("timm", "torchvision"), ("resnet18",)),
     "factory": ("nets.py:build",),
+    "repository": ("microsoft/resnet-50",),
     "checkpoint": ("best.pt",),
+    "prefix": ("model.",),
     "classes": ("classes.txt", ["cat", 7.5], 10),
     "size": (224, [224, 160]),
     "channels": (3,),
-    **dict.fromkeys(("mean", "std"), (0.5, [0.5, 0.5, 0.5])),
-    "crop": (0.875,),
-    "interpolation": ("bicubic",),
+    **_PASSED_ON,
 }
-_WEIGHTS = ("*.pt", "*.pth", "*.ckpt", "*.safetensors")
-_SOURCES = ("timm", "torchvision", "factory")
-_IMAGENET_PIXELS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225), "crop": 0.875}
+_SOURCES = ("timm", "torchvision", "factory", "repository")
+
+type Arguments = dict[str, Any]
+"""For `wrap_classifier`."""
 
 
 def is_user_model(name: str) -> bool:
-    """Timm's own names with a colon, such as hf-hub:, are not identifiers."""
+    """Whether only the person who starts the program may name it."""
     module, _, function = name.rpartition(":")
     is_module = module.endswith(".py") or all(map(str.isidentifier, module.split(".")))
-    return name.lower().endswith(".toml") or (is_module and function.isidentifier())
+    is_factory = is_module and function.isidentifier()
+    return is_factory or name.lower().endswith((".toml", ".pt2")) or is_repository(name)
 
 
 def named_files(name: str) -> list[Path]:
@@ -55,59 +70,118 @@ def named_files(name: str) -> list[Path]:
 def revision(name: str) -> tuple[int, ...]:
     """Changes with the model's code and files, and with any weights that lie beside them."""
     named = named_files(name)
-    beside = {
-        *path.parent.glob(pattern) for path in named if path.is_file() for pattern in _WEIGHTS
-    }
+    folders = {path if path.is_dir() else path.parent for path in named if path.exists()}
+    beside = {*folder.glob(f"*{suffix}") for folder in folders for suffix in WEIGHT_SUFFIXES}
     return code_revision(), *map(modified_at, (*named, *sorted(beside)))
 
 
-def load_user_model(name: str) -> Classifier:
+def load_user_model(name: str, progress: Progress = silent) -> Classifier:
     if name.lower().endswith(".toml"):
         path = Path(name).expanduser()
         folder, values = path.parent, read_toml(path)
     else:
-        folder, values = Path(), {"factory": name}
+        key = "repository" if is_repository(name) else "factory"
+        folder, values = Path(), {"checkpoint" if name.lower().endswith(".pt2") else key: name}
     try:
-        classifier = _described(folder, values)
+        classifier = _described(folder, values, progress)
     except InputError as error:
         raise InputError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from error
     classifier.name = name
     return classifier
 
 
-def _described(folder: Path, values: dict[str, Any]) -> Classifier:
+def _described(folder: Path, values: dict[str, Any], progress: Progress) -> Classifier:
     check_keys(values, _KEYS)
     if not all(value.isprintable() for value in values.values() if isinstance(value, str)):
         raise InputError("in TOML, a backslash starts an escape. Write paths with / instead.")
-    if sum(key in values for key in _SOURCES) != 1:
-        raise InputError("give exactly one of timm, torchvision and factory.")
-    names = _class_names(values.get("classes"), folder)
-    if names == []:
-        raise InputError(f"classes = {values['classes']!r} names no class.")
-    if "factory" in values:
-        network, options = _from_factory(values["factory"], folder)
-    elif "checkpoint" in values:
-        network, options = _architecture(values, len(names) if names else 1000)
-    else:
-        raise InputError('an architecture needs its weights, as in checkpoint = "best.pt".')
-    if "checkpoint" in values:
-        network = copy.deepcopy(network)  # A factory may hand out a module that it keeps.
-        load_checkpoint(network, folder / Path(values["checkpoint"]).expanduser())
-    channels, *sides = options.get("shape", PHOTO)
-    size = values.get("size", sides)
-    options["shape"] = (
-        values.get("channels", channels),
-        *([size] * 2 if isinstance(size, int) else size),
-    )
-    options |= {k: values[k] for k in ("mean", "std", "crop", "interpolation") if k in values}
-    if values.get("channels") == 1 and "factory" not in values and "mean" not in values:
+    stated = {key: values[key] for key in _PASSED_ON if key in values}
+    if "classes" in values:
+        stated["class_names"] = read_class_names(values["classes"], folder)
+    network, usual, checkpoint = _network(folder, values, progress)
+    if checkpoint:
+        stated = _with_scaling(stated, usual, checkpoint, is_factory="factory" in values)
+    if values.keys() & {"size", "channels"}:
+        library = library_preprocessing(network)
+        channels, *sides = usual.get("shape") or (library.shape if library else PHOTO)
+        size = values.get("size", sides)
+        sides = [size] * 2 if isinstance(size, int) else size
+        stated["shape"] = (values.get("channels", channels), *sides)
+    if (
+        values.get("channels") == 1
+        and "mean" not in stated
+        and values.keys() & {"timm", "torchvision"}
+    ):
         raise InputError("a grey model needs its mean and std, as in mean = 0.5 and std = 0.5.")
-    if names:
-        options["class_names"] = names
-    return wrap_classifier(network, **options)
+    return wrap_classifier(network, **usual | stated)
 
 
-def _from_factory(reference: str, folder: Path) -> tuple[nn.Module, dict[str, Any]]:
+def _network(
+    folder: Path, values: dict[str, Any], progress: Progress
+) -> tuple[nn.Module, Arguments, Checkpoint | None]:
+    """The network with its weights, and what its source says about it."""
+    weights = folder / Path(values["checkpoint"]).expanduser() if "checkpoint" in values else None
+    is_exported = weights is not None and weights.suffix.lower() == ".pt2"
+    if is_exported + sum(key in values for key in _SOURCES) != 1:
+        raise InputError(
+            "give exactly one of timm, torchvision, factory, repository and a .pt2 checkpoint."
+        )
+    if weights and is_exported:
+        exported = load_exported(weights)
+        return exported, {"shape": exported.shape}, None
+    prefix = values.get("prefix")
+    if values.keys() & {"timm", "torchvision"}:
+        if not weights:
+            raise InputError('an architecture needs its weights, as in checkpoint = "best.pt".')
+        is_usual = _are_close(values.get("mean", IMAGENET_MEAN), IMAGENET_MEAN)
+        network, preprocessing, checkpoint = (
+            timm_network(values["timm"], values.get("channels", 3), weights, prefix)
+            if "timm" in values
+            else torchvision_network(values["torchvision"], is_usual, weights, prefix)
+        )
+        return network, vars(preprocessing), checkpoint
+    if "factory" in values:
+        network, usual = _from_factory(values["factory"], folder)
+    else:
+        network, usual = load_repository(values["repository"], folder, progress)
+    if not weights:
+        return network, usual, None
+    network = copy.deepcopy(network)  # A factory may hand out a module that it keeps.
+    checkpoint = read_checkpoint(weights, network, prefix)
+    checkpoint.load_into(network)
+    return network, usual, checkpoint
+
+
+def _with_scaling(
+    stated: Arguments, usual: Arguments, checkpoint: Checkpoint, is_factory: bool
+) -> Arguments:
+    """A checkpoint's own input layer decides. A mean that is only noted there is a default."""
+    own = checkpoint.scaling
+    if any(not _are_close(stated[key], own[key]) for key in own.keys() & stated.keys()):
+        raise InputError(
+            f"{checkpoint.name} has its own {_in_words(own)}. Leave out the model file's."
+        )
+    if own or stated.keys() & {"mean", "std"}:
+        return stated | own
+    if is_factory and checkpoint.noted:
+        if "mean" in usual:
+            return stated
+        raise InputError(
+            f"{checkpoint.name} notes {_in_words(checkpoint.noted)}. Write those in the model "
+            "file, or mean = 0 and std = 1 if the factory's network applies them itself."
+        )
+    return stated | checkpoint.noted
+
+
+def _are_close(first: object, second: object) -> bool:
+    pairs = zip(per_channel(first, 3), per_channel(second, 3), strict=False)
+    return all(math.isclose(*pair, abs_tol=2e-3) for pair in pairs)
+
+
+def _in_words(scaling: dict[str, tuple[float, ...]]) -> str:
+    return " and ".join(f"{key} = {[round(x, 4) for x in each]}" for key, each in scaling.items())
+
+
+def _from_factory(reference: str, folder: Path) -> tuple[nn.Module, Arguments]:
     """The network, and what the factory has said about it through `wrap_classifier`."""
     factory = import_function(reference, folder)
     try:
@@ -120,35 +194,3 @@ def _from_factory(reference: str, folder: Path) -> tuple[nn.Module, dict[str, An
     if described := getattr(network, "wrapped_as", None):
         return network.get_submodule("network"), dict(described)
     return network, {}
-
-
-def _class_names(given: str | list[Any] | int | None, folder: Path) -> list[str] | None:
-    if isinstance(given, int):
-        return [f"class {index}" for index in range(min(given, 10**6))]
-    if not isinstance(given, str):
-        return given and [str(name) for name in given]
-    try:
-        lines = (folder / given).read_text("utf-8-sig").strip().splitlines()
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{given} cannot be read as UTF-8 text ({error}).") from error
-    return [line.strip() for line in lines if line.strip()]
-
-
-def _architecture(values: Mapping[str, Any], classes: int) -> tuple[nn.Module, dict[str, Any]]:
-    """The untrained network, and how its library frames and normalises its input."""
-
-    if name := values.get("torchvision"):
-        if name not in models.list_models(models):
-            raise InputError(f"torchvision has no classifier named '{name}'.")
-        return models.get_model(name, num_classes=classes), dict(_IMAGENET_PIXELS)
-    if not timm.is_model(values["timm"]):
-        raise InputError(f"timm has no architecture named '{values['timm']}'.")
-    try:
-        network = timm.create_model(
-            values["timm"], num_classes=classes, in_chans=values.get("channels", 3)
-        )
-    except RuntimeError as error:
-        raise InputError(f"timm cannot build '{values['timm']}' ({error}).") from error
-    config = timm.data.config.resolve_model_data_config(network)
-    usual = {key: config[key] for key in ("mean", "std", "interpolation")}
-    return network, usual | {"crop": config["crop_pct"], "shape": config["input_size"]}

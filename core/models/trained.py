@@ -1,7 +1,5 @@
 """The user's trained models as classifiers."""
 
-import re
-
 import timm
 from torch import nn
 
@@ -68,11 +66,15 @@ def check_model_name(name: str) -> None:
 
 def import_model(file_name: str, content: bytes) -> str:
     """Keep an exported model under its file's name, if it loads. Returns that name."""
-    stem = file_name.lower().removesuffix(trained.SUFFIX)
-    name = re.sub(r"[^a-z0-9._]+", "-", stem).strip("-._") or "imported"
+    name = trained.usable_name(file_name.lower().removesuffix(trained.SUFFIX)) or "imported"
     check_model_name(name)
     trained.add(name, content)
     try:
+        if trained.record(name).architecture == trained.OWN:
+            raise InputError(
+                f"{file_name} was fine-tuned from someone's own model. Name it as the checkpoint "
+                'in that model\'s file, with prefix = "weights".'
+            )
         load_named(name, silent)
     except BaseException:
         trained.delete(name, even_if_needed=True)

@@ -3,149 +3,175 @@
 import copy
 import logging
 from collections.abc import Mapping, Sequence
+from copy import replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ..compute.device import device
 from ..compute.torch_settings import computing
-from ..data.classes import Classes, imagenet_classes, names_in_order, numbered_classes
-from ..data.framing import Framing
-from ..data.pixels import PHOTO, Shape
+from ..data.classes import (
+    IMAGENET,
+    Classes,
+    imagenet_classes,
+    named_classes,
+    names_in_order,
+    numbered_classes,
+)
+from ..data.pixels import Shape
+from ..data.tasks import TASKS
 from ..errors import InputError
-from ..settings.user_code import is_random, is_user_code, source_files
-from ..storage.digest import generator
+from ..settings.user_code import is_user_code, source_files
+from . import checks
 from .classifier import Classifier
+from .outputs import Output, as_logits, find_logits
+from .preprocessing import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    PerChannel,
+    Preprocessing,
+    library_preprocessing,
+)
+from .recognition import check_raw_pixels, recognise_task, task_classes
 
 _log = logging.getLogger(__name__)
-_PROBABILITIES = (
-    "The model returns probabilities, which weaken attacks. Remove its softmax or sigmoid."
-)
-_TYPICAL_PIXELS = {3: ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), 1: ((0.449,), (0.226,))}
+_TYPICAL_PIXELS = {3: (IMAGENET_MEAN, IMAGENET_STD), 1: ((0.449,), (0.226,))}
+_CLASS_COUNTS = {"mnist": 10, "cifar10": 10, "imagenet": 1000}
 
 
 @computing()
 def wrap_classifier(
     module: nn.Module,
-    shape: Shape = PHOTO,
+    shape: Shape | None = None,
     class_names: Sequence[str] | Mapping[Any, Any] | None = None,
     *,
-    mean: Sequence[float] | float | None = None,
-    std: Sequence[float] | float | None = None,
-    crop: float = 1,
-    interpolation: str = "bicubic",
+    mean: PerChannel | None = None,
+    std: PerChannel | None = None,
+    crop: float | None = None,
+    interpolation: str | None = None,
+    crop_mode: str | None = None,
+    task: str | None = None,
+    output: Output = None,
+    check_gradient: bool = True,
 ) -> Classifier:
     """A frozen copy of a module that maps [N, *shape] pixels to logits.
 
-    It gets pixels in [0, 1], or normalised with `mean` and `std` if those are given. Without
-    `class_names`, 1,000 classes are taken to be ImageNet's.
+    It gets 224×224 pixels in [0, 1], unless it comes straight from timm or torchvision, or the
+    arguments say otherwise. `task` and `output` are worked out if they are not given.
     """
     if not isinstance(module, nn.Module):
         raise InputError(f"A model is a timm name or an nn.Module, not {type(module).__name__}.")
-    mean, std = _per_channel(mean, shape), _per_channel(std, shape)
-    _check_input(shape, mean, std, crop, interpolation)
+    given: dict[str, Any] = {"shape": shape, "mean": mean, "std": std, "crop": crop}
+    given |= {"interpolation": interpolation, "crop_mode": crop_mode}
+    given = {key: value for key, value in given.items() if value is not None}
     try:
         network = copy.deepcopy(module).float().eval().to(device())
     except Exception as error:
         raise InputError(f"The model cannot be copied ({str(error)[:200]}).") from error
-    scores, gradient = _probe(network, shape), _probe_gradient(network, shape)
-    count = scores.shape[1]
-    if class_names is None:
-        classes = imagenet_classes() if count == 1000 else numbered_classes(count)
-    elif len(class_names) == count:
-        classes = Classes(tuple(names_in_order(class_names)))
-    else:
-        raise InputError(f"The model has {count} classes, but {len(class_names)} names were given.")
-    code = source_files(filter(is_user_code, {type(each) for each in network.modules()}))
-    typical_mean, typical_std = _TYPICAL_PIXELS[shape[0]]
-    classifier = Classifier(
-        network,
-        name=type(module).__name__,
-        framing=Framing((shape[0], shape[1], shape[2]), crop, interpolation),
-        classes=classes,
-        mean=typical_mean if mean is None else mean,
-        std=typical_std if std is None else std,
-        normalize=mean is not None,
-        behaviour=(scores.cpu(), gradient.cpu(), *code),
-    )
-    vars(classifier)["wrapped_as"] = {
-        **{"shape": shape, "class_names": class_names, "mean": mean, "std": std},
-        **{"crop": crop, "interpolation": interpolation},
+    usual = library_preprocessing(module)
+    names = None if class_names is None else names_in_order(class_names)
+    preprocessing = replace(usual or Preprocessing(), **given)
+    position, count = _find_output(network, preprocessing.shape, len(names or ()), output)
+    if names is None:
+        checks.check_is_classifier(
+            getattr(module, "pretrained_cfg", {}), count, type(module).__name__
+        )
+    if usual and not _suits(usual, preprocessing.shape, count, "mean" in given):
+        preprocessing = replace(Preprocessing(), **given)
+    classes = _classes(names, count, task)
+    classifier = _assembled(network, preprocessing, classes, position)
+    behaviour = checked_behaviour(classifier, check_gradient)
+    if task is None and (recognised := recognise_task(classifier)):
+        classifier = _assembled(network, preprocessing, task_classes(recognised, classes), position)
+    if not classifier.normalize and (likely := _likely_task(classifier, task)):
+        check_raw_pixels(classifier, likely)
+    classifier.name, classifier.behaviour = type(module).__name__, behaviour
+    vars(classifier)["wrapped_as"] = given | {
+        **{"class_names": class_names, "task": task, "output": output},
+        "check_gradient": check_gradient,
     }
     return classifier
 
 
-def _per_channel(values: Sequence[float] | float | None, shape: Shape) -> Sequence[float] | None:
-    return [values] * shape[0] if isinstance(values, int | float) else values
+def checked_behaviour(classifier: Classifier, check_gradient: bool) -> tuple[object, ...]:
+    """Its code and sample outputs, once those have passed the checks."""
+    logits, gradient = checks.check_outputs(classifier), checks.gradient_on_a_pattern(classifier)
+    if check_gradient:
+        checks.check_gradient(classifier, gradient)
+    kinds = {type(each) for each in classifier.network.modules()}
+    return logits.cpu(), gradient.cpu(), *source_files(filter(is_user_code, kinds))
 
 
-def _check_input(
-    shape: Shape,
-    mean: Sequence[float] | None,
-    std: Sequence[float] | None,
-    crop: float,
-    interpolation: str,
-) -> None:
-    is_whole = all(isinstance(side, int) and 1 <= side <= 4096 for side in shape)
-    if len(shape) != 3 or shape[0] not in _TYPICAL_PIXELS or not is_whole:
-        raise InputError(
-            f"shape must be (channels, height, width) with 1 or 3 channels, not {shape}."
+def _suits(usual: Preprocessing, shape: Shape, classes: int, has_mean: bool) -> bool:
+    """Whether a library's preprocessing holds. The network may have been retrained without it."""
+    if tuple(shape) == usual.shape or (classes == 1000 and shape[0] == usual.shape[0]):
+        return True
+    if not has_mean:
+        _log.warning(
+            "The model gets pixels in [0, 1]. If it expects others, give its mean and std."
         )
-    if mean is not None or std is not None:
-        if mean is None or std is None or not len(mean) == len(std) == shape[0]:
-            raise InputError(f"Give mean and std together, with {shape[0]} values each.")
-        are_numbers = not any(isinstance(value, str) for value in (*mean, *std))
-        if not (are_numbers and all(0 <= m <= 1 for m in mean) and all(0 < s <= 1 for s in std)):
-            raise InputError("mean and std describe pixels in [0, 1]. Divide values by 255.")
-    if not 0 < crop <= 1 or interpolation not in ("bicubic", "bilinear", "nearest", "lanczos"):
-        raise InputError("crop is a share up to 1; interpolation is such as bicubic or bilinear.")
+    return False
 
 
-@torch.no_grad()
-def _probe(network: nn.Module, shape: Shape) -> Tensor:
-    images = torch.rand(2, *shape, generator=generator("probe")).to(device())
+@torch.enable_grad()
+def _find_output(
+    network: nn.Module, shape: Shape, classes: int, chosen: Output
+) -> tuple[Output, int]:
+    """Where the logits are, and how many classes they have."""
+    images = checks.patterns(2, shape).requires_grad_()
     try:
-        scores = network(images.clone())
+        try:
+            returned = network(images.clone())
+        except RuntimeError:  # One that gives no gradient is told so later.
+            with torch.no_grad():
+                returned = network(images.clone())
     except Exception as error:
         raise InputError(
             f"The model does not take images of shape {list(shape)} ({error}). "
             "Give its size in a model file, or its shape with wrap_classifier(model, shape)."
         ) from error
-    if (
-        not isinstance(scores, Tensor)
-        or scores.ndim != 2
-        or len(scores) != 2
-        or scores.shape[1] < 2
-    ):
-        raise InputError("The model must return one tensor of logits, shaped [N, classes].")
-    if not scores.isfinite().all():
-        raise InputError("The model returns NaN or infinite scores.")
-    if (scores >= 0).all() and torch.allclose(scores.sum(1), torch.ones_like(scores[:, 0])):
-        raise InputError(_PROBABILITIES)
-    if is_random(lambda: network(images.clone())):
-        raise InputError(
-            "The model is random. Make its random part a defense, so that attacks average over it."
-        )
-    return scores
+    output = find_logits(returned, len(images), classes, chosen)
+    return output, as_logits(returned, output).shape[1]
 
 
-def _probe_gradient(network: nn.Module, shape: Shape) -> Tensor:
-    """Two modules with the same weights and answers can still differ in the gradient they give."""
-    image = torch.rand(1, *shape, generator=generator("probe")).to(device()).requires_grad_()
-    try:
-        with torch.enable_grad():
-            scores = network(image.clone())
-            if scores.ndim != 2:
-                raise ValueError("it drops the batch dimension of a single image")
-            (gradient,) = torch.autograd.grad(scores[0, 0], image, materialize_grads=True)
-    except Exception as error:
-        raise InputError(
-            f"The model gives no gradient ({error}). Remove no_grad, detach, numpy or a bare "
-            "squeeze from its forward."
-        ) from error
-    if type(scores.grad_fn).__name__.startswith("Sigmoid"):
-        raise InputError(_PROBABILITIES)
-    if not gradient.any():
-        _log.warning("The model's gradient is zero, so most attacks will fail on it. Audit it.")
-    return gradient
+def _classes(names: list[str] | None, count: int, task: str | None) -> Classes:
+    if names is not None and len(names) != count:
+        raise InputError(f"The model has {count} classes, but {len(names)} names were given.")
+    if task not in (None, "none", *_CLASS_COUNTS):
+        raise InputError(f"task is {', '.join(_CLASS_COUNTS)} or none, not '{task}'.")
+    if task and _CLASS_COUNTS.get(task, count) != count:
+        raise InputError(f"The model has {count} classes, but {task} has {_CLASS_COUNTS[task]}.")
+    if task == "imagenet" or (task is None and names is None and count == 1000):
+        return imagenet_classes()
+    classes = numbered_classes(count) if names is None else named_classes(names)
+    return task_classes(task, classes) if task and task in TASKS else classes
+
+
+def _assembled(
+    network: nn.Module, preprocessing: Preprocessing, classes: Classes, output: Output
+) -> Classifier:
+    normalisation, channels = preprocessing.normalisation, preprocessing.shape[0]
+    typical: tuple[Sequence[float], Sequence[float]] = _TYPICAL_PIXELS[channels]
+    if (task := TASKS.get(classes.task)) and len(task.mean) == channels:
+        typical = task.mean, task.std
+    mean, std = normalisation or typical
+    return Classifier(
+        network,
+        name="the model",
+        framing=preprocessing.framing,
+        classes=classes,
+        mean=mean,
+        std=std,
+        normalize=normalisation is not None,
+        output=output,
+    )
+
+
+def _likely_task(classifier: Classifier, stated: str | None) -> str:
+    """On the wrong pixels, a model may be too poor for its task to be recognised."""
+    if classifier.classes.task in (IMAGENET, *TASKS) or stated:
+        return classifier.classes.task
+    shape, is_numbered = classifier.framing.shape, not classifier.classes.are_named
+    alike = [name for name, task in TASKS.items() if task.framing.shape == shape]
+    return alike[0] if alike and is_numbered and len(classifier.classes) == 10 else ""

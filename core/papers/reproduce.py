@@ -47,17 +47,22 @@ def reproduce(
     Plan(limit=limit, seed=seed)  # A mistake should not have to wait for the training.
     found, store = find_table(table), RunStore()
     chosen = _chosen_cells(found, rows, columns)
-    if (data or train_data or model) and len({cells[0].task for cells in chosen}) > 1:
+    if (
+        any(each is not None for each in (data, train_data, model))
+        and len({cells[0].task for cells in chosen}) > 1
+    ):
         raise InputError(f"The rows of {table} need different images. Choose one row at a time.")
-    if data:
+    if data is not None:
         open_set(data, progress)
     results = []
     for index, cells in enumerate(chosen):
         first, share = cells[0], part(progress, index, len(chosen))
         standard = first.task if first.task in TASKS else "imagenette"
         plan = Plan(
-            data=data or standard,
-            model=_prepared_model(first, model, train_data or f"{standard}-train", seed, share),
+            data=standard if data is None else data,
+            model=_prepared_model(
+                first, model, f"{standard}-train" if train_data is None else train_data, seed, share
+            ),
             attacks=[cell.attack for cell in cells],
             defenses=[cell.defense for cell in cells],
             threats=first.threat,

@@ -117,7 +117,8 @@ def _score(
     }
     if setup.quick:
         return scores
-    clean, attacked = classify(setup.classifier, before.images, after.images)
+    # Apart, since last digits depend on the size of a pass, and a resumed run knows other images.
+    clean, attacked = (classify(setup.classifier, each.images)[0] for each in (before, after))
     return scores | {
         "confidence": attacked.gather(1, labels[:, None])[:, 0],
         "predictions": attacked.argmax(1),

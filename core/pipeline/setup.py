@@ -11,9 +11,9 @@ from ..settings.options import DEFAULT_MODEL, SetupOptions
 from ..storage.digest import digest
 from ..storage.lru import LRUCache
 from ..storage.store import Store
-lazy from ..data.builtin import set_of, training_photos
-lazy from ..data.opening import open_set
-lazy from ..data.training_images import TrainingImages
+lazy from ..data.builtin import set_of
+lazy from ..data.opening import default_training_set, open_training_set
+lazy from ..data.training_images import MOST_IMAGES, TrainingImages
 lazy from ..defenses import Chain
 lazy from ..defenses.base import DefenseSettings
 lazy from ..models.classifier import Classifier
@@ -61,17 +61,23 @@ class Setup(SetupOptions):
 
     @cached_property
     def training(self) -> TrainingImages:
-        """The images of `train_data`, or some that the model has kept, or the built-in photos."""
+        """The images of `train_data`, or some that the model has kept, or those for its task."""
         original, framing = self.original, self.classifier.framing
         if self.train_data is not None:
-            return TrainingImages(open_set(self.train_data), framing, self.seed)
-        examples = original.history.examples
+            return TrainingImages(
+                open_training_set(self.train_data, most=MOST_IMAGES), framing, self.seed
+            )
+        examples, task = original.history.examples, original.classes.task
 
         def default() -> TrainingImages:
-            images = training_photos() if examples is None else set_of(original.name, examples)
+            images = (
+                default_training_set(task) if examples is None else set_of(original.name, examples)
+            )
             return TrainingImages(images, framing, self.seed)
 
-        return _default_sets.get((examples is None or original.key, framing, self.seed), default)
+        return _default_sets.get(
+            (task if examples is None else original.key, framing, self.seed), default
+        )
 
     @property
     def origin(self) -> str:

@@ -1,10 +1,12 @@
 """The options of a Setup. Keywords, flags, controls, links and commands all derive from these."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 lazy from torch import nn
+lazy from torch.utils.data import Dataset
 
 from ..errors import InputError
 from .parameters import Declared, parameter
@@ -15,7 +17,8 @@ MATCH_TOLERANCE = 8 / 255
 LARGEST_SEED = 2**63
 
 type Model = str | os.PathLike[str] | nn.Module
-type Data = str | os.PathLike[str] | ImageSet
+type Data = str | os.PathLike[str] | ImageSet | Dataset[Any] | Iterable[Any]
+"""A path or a name; or arrays, a pair of images and labels, a Dataset or a DataLoader."""
 
 
 @dataclass(frozen=True, kw_only=True)

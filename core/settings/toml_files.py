@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..data.files import File
 from ..errors import InputError
 
 type Examples = Mapping[str, tuple[Any, ...]]
@@ -13,10 +14,9 @@ type Examples = Mapping[str, tuple[Any, ...]]
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    content = File.on_disk(path).read()
     try:
-        return tomllib.loads(path.expanduser().read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: cannot be opened ({error.strerror}).") from error
+        return tomllib.loads(content.decode("utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{path}: this is not TOML in UTF-8 ({error}).") from error
 

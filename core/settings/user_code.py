@@ -34,9 +34,23 @@ def add_to_start_up_list(variable: str, names: Sequence[str] | None) -> None:
 
 
 def referenced_file(reference: str) -> Path | None:
-    """The file in `model.toml` or `file.py:function`. Other names have none."""
-    file = reference if reference.lower().endswith(".toml") else reference.rpartition(":")[0]
-    return Path(file).expanduser() if file.lower().endswith((".toml", ".py")) else None
+    """The file in `model.toml`, `model.pt2`, `file.py:function` or a model's folder, if any."""
+    if reference.lower().endswith((".toml", ".pt2")):
+        return Path(reference).expanduser()
+    module = reference.rpartition(":")[0]
+    if module.lower().endswith(".py"):
+        return Path(module).expanduser()
+    return model_folder_config(reference)
+
+
+def model_folder_config(reference: str) -> Path | None:
+    """The settings in a folder that timm or Transformers has saved a model to."""
+    config, *weights = (
+        os.path.join(os.path.expanduser(reference), file)
+        for file in ("config.json", "model.safetensors", "pytorch_model.bin")
+    )
+    is_model = reference and os.path.isfile(config) and any(map(os.path.isfile, weights))
+    return Path(config) if is_model else None
 
 
 def absolute_reference(reference: str) -> str:

@@ -16,6 +16,7 @@ from .folders import data_folder
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"
+OWN = "own"  # The architecture of a model whose network only the user's code or files can build.
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
 
 
@@ -23,7 +24,7 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
 class Record:
     """What a trained model is, and where it came from."""
 
-    architecture: str  # `digits`, `cifar`, or a timm name.
+    architecture: str  # `digits`, `cifar`, `own`, or a timm name.
     task: str  # `mnist` or `cifar10`; empty for a timm model's own classes.
     base: str  # The model that it was fine-tuned from, if any.
     defense: str  # The full spec that it was fine-tuned on, if any.
@@ -50,6 +51,10 @@ def revision(name: str) -> int:
 def names() -> list[str]:
     found = (path.name.removesuffix(SUFFIX) for path in _path("").parent.glob(f"*{SUFFIX}"))
     return sorted(filter(exists, found))
+
+
+def usable_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9._-]+", "-", text.lower()).strip("-._")
 
 
 def check_new_name(name: str) -> None:
@@ -90,23 +95,36 @@ def record(name: str) -> Record:
 
 
 def tensors(name: str) -> dict[str, Tensor]:
-    """`weights/...`, its training images' `fingerprints`, and perhaps some `examples`."""
+    """`weights/...`, its training images' `fingerprints`, and perhaps `examples` or `base/...`."""
     return safetensors.torch.load_file(_path(name), backend="pread")
+
+
+def base_reference(name: str) -> str:
+    """The user's model that it was fine-tuned from. This may name code, so it is never exported."""
+    path = _reference_path(name)
+    return path.read_text("utf-8") if exists(name) and path.is_file() else ""
+
+
+def _reference_path(name: str) -> Path:
+    return _path(name).with_suffix(".base")
 
 
 def export(name: str) -> bytes:
     return _path(name).read_bytes()
 
 
-def save(name: str, about: Record, values: dict[str, Tensor]) -> None:
+def save(name: str, about: Record, values: dict[str, Tensor], reference: str = "") -> None:
     metadata = {"defenselab": json.dumps({"format": FORMAT_VERSION, **asdict(about)})}
-    on_cpu = {key: value.detach().cpu().contiguous() for key, value in values.items()}
+    on_cpu = {key: value.detach().cpu().contiguous().clone() for key, value in values.items()}
     add(name, safetensors.torch.save(on_cpu, metadata))
+    if reference:
+        write_file(_reference_path(name), reference.encode())
 
 
 def add(name: str, content: bytes) -> None:
     """Keep an exported file under a new name."""
     check_new_name(name)
+    _reference_path(name).unlink(missing_ok=True)
     write_file(_path(name), content, check=lambda unfinished: _record(unfinished, name))
 
 
@@ -121,3 +139,4 @@ def delete(name: str, even_if_needed: bool = False) -> None:
         raise InputError(f"{tuned[0]} was fine-tuned from {name}, and needs it. Delete that first.")
     if exists(name):
         _path(name).unlink()
+        _reference_path(name).unlink(missing_ok=True)

@@ -189,6 +189,7 @@ def _finish(store: RunStore, run: Run, inputs: _Inputs) -> Json | None:
         shape=classifier.framing.shape,
         task=classifier.classes.task,
         among=classifier.restricted_to,
+        learns_from_data=evaluation.learns_from_data,
     )
     recorder = evaluation.recorder = _RunRecorder(store, run, evaluation.stream)
     result = inputs.study.run(evaluation, inputs.progress)

@@ -15,7 +15,8 @@ from ..data.images import decode
 from ..data.pixels import from_bytes, to_bytes
 from ..data.sets import ImageSet
 from ..data.training_images import fingerprints, random_crop
-from ..errors import InputError
+from ..errors import InputError, printable
+from ..evaluation.labels import Labels
 from ..evaluation.stream import ImageStream
 from ..models.classifier import Classifier
 from ..storage.digest import digest, generator
@@ -46,19 +47,19 @@ def read_examples(
     limit: int,
     seed: int,
     progress: Progress,
-    ignore_labels: bool = False,
+    labels: Labels,
     at_least: int = 0,
 ) -> Examples:
     """Up to `limit` files, and then up to four random crops of each until there are `at_least`."""
-    stream = ImageStream(images, classifier, [], seed=seed, ignore_labels=ignore_labels)
+    stream = ImageStream(images, classifier, labels, seed=seed)
     expected, by_name = (
         min(limit, len(images.samples)),
         {each.name: each for each in images.samples},
     )
     crops, random = min(4, max(0, at_least // expected - 1)), generator(seed, "examples")
-    views, labels, prints = [], list[int](), []
+    views, classes, prints = [], list[int](), []
     for batch in stream.batches(limit):
-        progress(len(labels) / (expected * (1 + crops)), "Reading the training images")
+        progress(len(classes) / (expected * (1 + crops)), "Reading the training images")
         whole = batch.clean.pixels.cpu()
         prints.append(to_bytes(fingerprints(whole)))
         for image, name, label in zip(
@@ -70,15 +71,15 @@ def read_examples(
                 views += [
                     to_bytes(random_crop(picture, classifier.framing, random)) for _ in range(crops)
                 ]
-            labels += [label] * (1 + crops)
-    known = torch.tensor(labels) if stream.labelled else None
+            classes += [label] * (1 + crops)
+    known = torch.tensor(classes) if stream.labelled else None
     for reason in stream.left_out.values():
-        _log.warning("Left out %s", reason)
+        _log.warning("Left out %s", printable(reason))
     return Examples(torch.stack(views), known, torch.cat(prints))
 
 
-def stored_weights(network: nn.Module) -> dict[str, Tensor]:
-    return {f"weights/{name}": value for name, value in network.state_dict().items()}
+def stored_weights(network: nn.Module, part: str = "weights") -> dict[str, Tensor]:
+    return {f"{part}/{name}": value for name, value in network.state_dict().items()}
 
 
 def provenance(images: ImageSet, examples: Examples, seed: int) -> dict[str, Any]:

@@ -12,9 +12,10 @@ from ..attacks.projected_gradient import ascend
 from ..compute.device import device, training_precision
 from ..compute.progress import Progress, silent
 from ..compute.torch_settings import computing
-from ..data.opening import open_set
+from ..data.opening import open_training_set
 from ..data.tasks import TASKS
 from ..errors import InputError
+from ..evaluation.labels import read_labels
 from ..models.classifier import Classifier
 from ..models.pretrained import pretrained_network
 from ..models.small import CIFAR_BACKBONE, cifar_network, digits_network
@@ -64,10 +65,17 @@ def train(
     check_model_name(name)
     check_count("epochs", epochs)
     check_writable(data_folder() / "models")
-    images = open_set(f"{chosen.task}-train" if data is None else data, progress)
+    images = open_training_set(f"{chosen.task}-train" if data is None else data, progress)
     network = _fresh_network(chosen.task, seed, progress)
     classifier = Classifier(network, name=name, **vars(TASKS[chosen.task]))
-    examples = read_examples(images, classifier, limit=_MOST_IMAGES, seed=seed, progress=progress)
+    examples = read_examples(
+        images,
+        classifier,
+        labels=read_labels(images, classifier, check_fit=False),
+        limit=_MOST_IMAGES,
+        seed=seed,
+        progress=progress,
+    )
     if examples.labels is None:
         raise InputError(
             f"{images.source}: training needs labels that are {chosen.task}'s classes."
@@ -80,7 +88,7 @@ def train(
         if chosen.linf:
             batch = _hardest(classifier, batch, labels[rows], chosen.linf, random)
         with training_precision():
-            return functional.cross_entropy(classifier(batch), labels[rows])
+            return functional.cross_entropy(classifier.unchecked(batch), labels[rows])
 
     seen = chosen.examples_seen if epochs is None else epochs * len(labels)
     key = digest(chosen, seen, examples.key, seed)
@@ -136,6 +144,6 @@ def _hardest(
     start = low.lerp(high, torch.rand(images.shape, generator=random).to(images))
 
     def loss(attacked: Tensor) -> Tensor:
-        return functional.cross_entropy(classifier(attacked), labels)
+        return functional.cross_entropy(classifier.unchecked(attacked), labels)
 
     return ascend(loss, images, start, Ball.around(images, "linf", linf), steps=5, step_size=0.5)

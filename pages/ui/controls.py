@@ -111,6 +111,10 @@ def option_control(key: str, default: int | None = None) -> Any:
         return cast(float, parameter_control(key, _TOLERANCE_IN_LEVELS)) / 255
     if declared.kind is bool:
         return st.toggle(declared.title, **common)
+    if declared.choices:
+        return st.selectbox(
+            declared.title, declared.choices, None, placeholder="As they stand", **common
+        )
     if declared.metavar:
         return typed_path(st.text_input(declared.title, **common)) or None
     allowed = {"seed": limits.seeds - 1, "limit": limits.images} if limits else {}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from core import InputError
 from core.data.downloads import DOWNLOADS, is_download
@@ -17,7 +18,10 @@ _UPLOAD, _PATH = "Upload", "Folder or zip on this computer"
 _GALLERY = "Gallery (20 images)"
 _SETS = {_GALLERY: "gallery"} | {title: name for name, title in DOWNLOADS.items()}
 USUAL_LIMIT = 100
-_LAYOUT = "A folder for each class, or a labels.csv with the columns file and label, or no labels."
+_LAYOUT = (
+    "Images in a folder for each class, with a table of labels, or without labels; or a zip, tar, "
+    "Parquet, .npz or .pt file."
+)
 
 
 @dataclass(frozen=True)
@@ -27,16 +31,15 @@ class Source:
     title: str
     source: str | None = None
     files: list[Any] | None = None
+    place: DeltaGenerator | None = None  # For a preview, if the set is the user's own.
 
     def resolve(self) -> str | None:
         if self.files is not None:
             return host().keep_upload([(file.name, file.getvalue()) for file in self.files])
         if self.source == "":
-            raise InputError("Type the path of a folder or a zip file.")
+            raise InputError("Type the path of a folder or a file.")
         if self.source and not is_download(self.source):
-            host().open_set(
-                self.source
-            )  # A mistake should get a message now, not become a failed run.
+            host().open_set(self.source)  # A mistake gets a message now, and not a failed run.
         return self.source
 
 
@@ -52,7 +55,7 @@ def source_control(
     kind = st.selectbox(label, options, help=help, key=key, bind="query-params")
     if kind == _UPLOAD:
         files = st.file_uploader(
-            "Images, with or without a labels.csv; or one zip",
+            "Images, with or without a table of labels; or a whole set",
             accept_multiple_files=True,
             key=f"{key}.files",
         )
@@ -63,10 +66,11 @@ def source_control(
         if kept and not files:
             others = " and others" if len(kept) > 1 else ""
             st.caption(plain(f"Using the last upload: {kept[0].name}{others}"))
-        return Source("uploads", files=kept)
+        return Source("uploads", files=kept, place=st.container())
     if kind == _PATH:
         path = typed_path(st.text_input("Path", help=_LAYOUT, key=f"{key}.path", **LINKED))
-        return Source(path.replace("\\", "/").rstrip("/").rpartition("/")[2], path)
+        title = path.replace("\\", "/").rstrip("/").rpartition("/")[2]
+        return Source(title, path, place=st.container())
     return Source(kind.split(" (")[0], {**named, **(later or {})}[kind])
 
 
@@ -79,10 +83,10 @@ def data_control() -> Source:
 
 def further_controls() -> tuple[Source, dict[str, Any]]:
     """The training images, and the rest of a plan's options."""
-    with st.expander("Training images, classes and seed", type="compact"):
+    with st.expander("Training images, labels and seed", type="compact"):
         help = "What dictionaries and universal attacks learn from. Those images are never tested."
         training = Source("Built-in images")
         if not host().limits:
             training = source_control("Learn from", "train", {training.title: None}, help)
-        keys = ("ignore_labels", "classes", "seed", "sample_seed")
+        keys = ("ignore_labels", "labels_as", "classes", "seed", "sample_seed")
         return training, {key: option_control(key) for key in keys}

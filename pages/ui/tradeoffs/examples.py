@@ -90,6 +90,8 @@ def open_in_playground(run: Run, row: pd.Series, picture: Picture) -> None:
         "restricted_to": ",".join(map(str, run.details.get("among", ()))) or None,
         "first_draw": plan.first_draw + typical_draw(row),
     }
+    if run.details.get("learns_from_data"):
+        options["train_data"] = plan.data
     del options["draws"], options["quick"]  # The playground shows one draw, and classifies it.
     label = int(row["label"]) if row["score"] == "accuracy" else None
     image = Images(classifier.framing.load(picture.name, picture.content)[None])

@@ -28,6 +28,7 @@ from ..controls import (
 )
 from ..data_controls import USUAL_LIMIT, data_control, further_controls
 from ..runs import start_run
+from ..set_preview import set_preview
 from ..text import errors_shown
 
 _DEFENSES = ["d3", "cp", "tucker"]
@@ -62,6 +63,7 @@ def sidebar(start_anyway: bool) -> None:
             _sweep_form(classifier) if task == "Sweep" else (_search_form(classifier), None)
         )
         training, options = further_controls()
+        set_preview(data, classifier, options["labels_as"], options["ignore_labels"])
         if not (go or (start_anyway and task == "Sweep" and data.source == "gallery")):
             return
         values |= options | {"limit": limit, "model": classifier.name}

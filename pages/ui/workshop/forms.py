@@ -11,9 +11,10 @@ from core.defenses import build_defense, chain_spec
 from core.training.finetuning import finetune
 from core.training.tasks import RECIPES, train
 
-from ..controls import defense_controls, model_control
+from ..controls import defense_controls, model_control, option_control
 from ..data_controls import source_control
 from ..jobs import start_job
+from ..set_preview import set_preview
 from ..text import errors_shown
 
 JOB = "workshop"
@@ -77,7 +78,9 @@ def _finetune_form() -> Request:
     images = source_control("Training images", "tune_on", {}, help, later=_DOWNLOADS)
     epochs = st.slider("Passes over the images", 1, 20, 3, key="epochs", bind="query-params")
     ignore = st.toggle("Ignore the labels", key="ignore_labels", bind="query-params")
+    labels_as = option_control("labels_as")
     name = _name_control("Made up from the settings")
+    set_preview(images, classifier, labels_as, ignore, for_training=True)
 
     def start() -> None:
         source = images.resolve() or ""
@@ -90,11 +93,16 @@ def _finetune_form() -> Request:
                 name=name,
                 epochs=epochs,
                 ignore_labels=ignore,
+                labels_as=labels_as,
                 progress=progress,
             )
             return f"Choose the classifier {made} on any page."
 
-        _start(f"Fine-tuning {classifier.name} on {spec}", (source, epochs, ignore, name), work)
+        _start(
+            f"Fine-tuning {classifier.name} on {spec}",
+            (source, epochs, ignore, labels_as, name),
+            work,
+        )
 
     return start
 

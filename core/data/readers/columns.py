@@ -1,0 +1,27 @@
+"""What people call the columns of a table of images, in order of preference."""
+
+import re
+from collections.abc import Sequence
+
+from ...errors import InputError
+
+FILE = (
+    *("file", "filename", "image", "path", "filepath", "imagepath", "imagefile", "imagename"),
+    *("img", "imgpath", "imgname", "fname", "imageid", "imgid", "id", "name"),
+)
+LABEL = (
+    *("label", "class", "truelabel", "trueclass", "groundtruth", "gt", "finelabel", "labels"),
+    *("wnid", "synset", "classname", "labelname", "category", "categoryname"),
+    *("classid", "classidx", "classindex", "labelid", "labelidx", "labelindex", "categoryid"),
+    *("target", "targets", "cls", "y", "predictionstring"),
+)
+SPLIT = ("split", "subset", "set", "dataset", "partition")
+
+
+def find_column(table: str, headers: Sequence[str], names: Sequence[str]) -> int | None:
+    """The position of the first of `names` among the headers, in any case and spacing."""
+    plain = [re.sub(r"[\W_]", "", header.casefold()) for header in headers]
+    found = next((name for name in names if name in plain), None)
+    if found and plain.count(found) > 1:
+        raise InputError(f"{table}: has two columns named '{found}'. Rename one.")
+    return plain.index(found) if found else None

@@ -18,6 +18,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import Compose, Normalize, ToTensor
 
 import core
+from core.cli import main
 from core.data.images import to_picture, to_png
 from core.data.opening import open_set, open_training_set
 from core.data.uploads import store_upload
@@ -240,3 +241,11 @@ def test_class_names_differ_by_case_and_not_by_how_accents_are_stored(model, tmp
 def test_files_that_are_not_read_are_mentioned(tmp_path):
     images = open_set(make(tmp_path, {"a.png": PNGS[0], "b.dcm": "", "README.md": ""}))
     assert images.notes == ["Files of these kinds are not read as images: .dcm (1)."]
+
+
+def test_a_name_cannot_steer_the_terminal(store, tmp_path, capsys):
+    make(tmp_path, {"a.png": PNGS[0], "\x1b[2J.png": "damaged"})
+    assert main(["evaluate", "--data", str(tmp_path), "--attack", "none", "--defense", "none"]) == 0
+    printed = "".join(capsys.readouterr())
+    assert "[2J.png" in printed
+    assert "\x1b[2J" not in printed

@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image, ImageCms
 
@@ -57,6 +58,38 @@ def test_other_colour_modes(mode, format):
 def test_sixteen_bit_grey(format):
     values = np.array([[0, 257 * 100, 65535]], np.uint16)
     assert pixels(saved(Image.fromarray(values), format))[0, :, 1].tolist() == [0, 100, 255]
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        (np.array([[0, 100 / 255, 1]], np.float32), {}),
+        (np.array([[0, 257 * 100, 65535]], ">u2"), {"byteorder": ">"}),
+        (np.array([[65535, 257 * 155, 0]], np.uint16), {"photometric": "miniswhite"}),
+        (
+            np.array([[0, 257 * 100, 65535]], np.uint16)[..., None].repeat(3, 2),
+            {"photometric": "rgb"},
+        ),
+    ],
+)
+def test_deep_tiffs(values, options):
+    tifffile.imwrite(file := io.BytesIO(), values, **options)
+    assert pixels(file.getvalue())[0, :, 1].tolist() == [0, 100, 255]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.uint16([[0, 4095]]),
+        np.int16([[-1000, 30000]]),
+        np.float32([[0, 255]]),
+        np.int32([[0, 2**20]]),
+    ],
+)
+def test_a_deep_tiff_without_a_known_white_is_refused(values):
+    tifffile.imwrite(file := io.BytesIO(), values)
+    with pytest.raises(core.InputError, match="which is white"):
+        pixels(file.getvalue())
 
 
 def test_transparency_lies_on_white():

@@ -30,7 +30,10 @@ LABELS = [0, 1, 2, 3, 0, 1, 3, 2]  # The model is wrong on the last two.
 NAMES = ["ant", "bee", "cat", "dog"]
 PIXELS = (IMAGES * 255).round().byte().permute(0, 2, 3, 1).numpy()
 PNGS = [*map(to_png, IMAGES)]
-FACTS = [{"i": i, "y": y, "name": NAMES[y], "shard": i % 2} for i, y in enumerate(LABELS)]
+FACTS = [
+    {"i": i, "y": y, "name": NAMES[y], "shard": i % 2, "turned": 3 - y}
+    for i, y in enumerate(LABELS)
+]
 
 
 def pictures(pattern):
@@ -92,6 +95,57 @@ LAYOUTS = {
     "split column": pictures("{i}.png")
     | {"x.png": OTHER, "a.csv": lines("{i}.png,{y},test", "path,class,split\nx.png,1,train\n")},
     "splits": pictures("val/{name}/{i}.png") | {"train/ant/x.png": OTHER, "test/y.png": OTHER},
+    "a flag column": pictures("{i}.png")
+    | {"x.png": OTHER, "a.csv": lines("{i}.png,{y},True", "path,label,is_valid\nx.png,1,False\n")},
+    "split lists": pictures("images/{name}/{i}.png")
+    | {"images/ant/x.png": OTHER, "meta/train.txt": "ant/x", "meta/test.txt": lines("{name}/{i}")},
+    "birds": pictures("images/00{y}.{name}/{i}.png")
+    | {
+        "images/000.ant/x.png": OTHER,
+        "images.txt": lines("1{i} 00{y}.{name}/{i}.png", "9 000.ant/x.png\n"),
+        "train_test_split.txt": lines("1{i} 0", "9 1\n"),
+    },
+    "predictions beside the truth": pictures("{i}.png")
+    | {"a.csv": lines("{i}.png,0,{y}", "file,label,true_label\n")},
+    "a list of classes": pictures("{i}.png")
+    | {"labels.csv": lines("{i}.png,{turned}"), "classes.txt": "\n".join(NAMES[::-1])},
+    "a column of names": pictures("{i}.png")
+    | {"a.csv": lines("{i}.png,{turned},{name}", "file,label,class_name\n")},
+    "pairs": pictures("{shard}/{i}.png")
+    | {
+        "dataset.json": json.dumps(
+            {"labels": [[f"{i % 2}/{i}.png", y] for i, y in enumerate(LABELS)]}
+        )
+    },
+    "coco": pictures("{i}.png")
+    | {
+        "annotations.json": json.dumps(
+            {
+                "images": [{"id": i, "file_name": f"{i}.png"} for i in range(8)],
+                "categories": [{"id": 1 + y, "name": name} for y, name in enumerate(NAMES)],
+                "annotations": [
+                    {"image_id": i, "category_id": 1 + y} for i, y in enumerate(LABELS)
+                ],
+            }
+        )
+    },
+    "npz with names": {
+        "a.npz": saved(np.savez, x=PIXELS, y=3 - np.array(LABELS), class_names=NAMES[::-1])
+    },
+    "parquet with a split column": {
+        "a.parquet": saved(
+            lambda file: parquet.write_table(
+                pa.table(
+                    {
+                        "image": [*PNGS, OTHER],
+                        "label": [*LABELS, 0],
+                        "split": ["test"] * 8 + ["train"],
+                    }
+                ),
+                file,
+            )
+        )
+    },
     "npz": {"a.npz": saved(np.savez, x_test=PIXELS, y_test=np.array(LABELS)[:, None])},
     "packed npz": {"a.npz": saved(np.savez_compressed, IMAGES.numpy(), np.eye(4)[LABELS])},
     "npy": {"images.npy": saved(np.save, PIXELS), "labels.npy": saved(np.save, LABELS)},
@@ -166,7 +220,8 @@ def test_an_image_folder_is_read_by_its_names_and_never_normalised(model, expect
     with pytest.raises(core.InputError, match="normalised"):
         rows(ImageFolder(tmp_path, Compose([ToTensor(), Normalize(0.5, 0.2)])), model)
     shutil.rmtree(tmp_path / "ant")
-    assert set(core.evaluate(ImageFolder(tmp_path), model, "none", "none").label) == {1, 2, 3}
+    for data in (ImageFolder(tmp_path), ImageFolder(tmp_path) + ImageFolder(tmp_path)):
+        assert set(core.evaluate(data, model, "none", "none").label) == {1, 2, 3}
 
 
 def test_a_dataset_is_read_only_as_far_as_needed(model):
@@ -249,3 +304,27 @@ def test_a_name_cannot_steer_the_terminal(store, tmp_path, capsys):
     printed = "".join(capsys.readouterr())
     assert "[2J.png" in printed
     assert "\x1b[2J" not in printed
+
+
+def test_bytes_that_are_0_or_1_are_black_or_white():
+    (sample,) = open_set(np.eye(8, dtype=np.uint8)[None]).samples
+    assert core.load_image(sample.read(), keep_size=True).max() == 1
+
+
+def test_unclear_parts_and_labels_are_named(model, tmp_path):
+    make(
+        tmp_path,
+        pictures("{i}.png") | {"a.csv": lines("{i}.png,{y},{shard}", "file,label,split\n")},
+    )
+    with pytest.raises(core.InputError, match="which part is split 0"):
+        core.evaluate(tmp_path / "a.csv", model, "none", "none")
+    with pytest.raises(core.InputError, match="-1"):
+        core.evaluate((IMAGES, [-1, 1] * 4), model, "none", "none")
+
+
+def test_rows_never_replace_another_table_of_the_set(store, tmp_path):
+    make(tmp_path, pictures("{i}.png") | {"Test.csv": lines("{i}.png,{y}"), "Train.csv": "mine"})
+    assert (
+        main(["evaluate", "--data", f"{tmp_path}/Test.csv", "--out", f"{tmp_path}/Train.csv"]) == 2
+    )
+    assert (tmp_path / "Train.csv").read_text() == "mine"

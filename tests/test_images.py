@@ -80,7 +80,8 @@ def test_deep_tiffs(values, options):
 @pytest.mark.parametrize(
     "values",
     [
-        np.uint16([[0, 4095]]),
+        np.uint16([[0, 16383]]),
+        np.full((2, 5, 3), 255, np.uint16),
         np.int16([[-1000, 30000]]),
         np.float32([[0, 255]]),
         np.int32([[0, 2**20]]),

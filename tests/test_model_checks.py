@@ -50,6 +50,7 @@ def with_features(net, x):
         lambda net, x: with_features(net, x)[::-1],
         lambda net, x: ((logits := net(x)).softmax(1), logits),
         lambda net, x: net(x)[..., None, None],
+        lambda net, x: net(x).squeeze(),
     ],
 )
 def test_logits_are_found_among_outputs(finish, model):
@@ -142,6 +143,16 @@ def test_a_classifier_takes_only_pixels_from_0_to_1(pixels, model):
         model(pixels)
 
 
+def test_small_images_are_not_enlarged_for_a_model_of_unknown_size(images):
+    module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.AdaptiveAvgPool2d(1))
+    with pytest.raises(core.InputError, match=r"\(3, 32, 32\) as they are"):
+        core.evaluate(images, module, "none", "none")
+    assert (
+        len(core.evaluate(images, core.wrap_classifier(module, (3, 224, 224)), "none", "none"))
+        == 20
+    )
+
+
 def nearest_in_gallery(task, scaled=lambda pixels: pixels):
     """A linear model that knows its task's gallery, for pixels that are `scaled` so."""
     samples, framing = gallery(task).samples, TASKS[task].framing
@@ -180,7 +191,7 @@ def test_a_model_that_lacks_its_normalisation_is_refused():
     mean, std = (torch.tensor(each).view(3, 1, 1) for each in (task.mean, task.std))
     module = nearest_in_gallery("cifar10", lambda pixels: (pixels - mean) / std)
     with pytest.raises(core.InputError, match="Give its mean and std"):
-        core.wrap_classifier(module, SHAPE)
+        core.wrap_classifier(module, SHAPE, list("abcdefghij"))
     assert (
         core.wrap_classifier(module, SHAPE, mean=task.mean, std=task.std).classes.task == "cifar10"
     )

@@ -7,6 +7,7 @@ import os
 import zipfile
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -76,7 +77,7 @@ CHECKPOINTS = {
     },
     "noted": lambda net: {
         "state_dict": net.state_dict(),
-        "args": argparse.Namespace(mean=[0.5] * 3, std=[0.25] * 3),
+        "args": argparse.Namespace(mean=[0.5] * 3, std=[0.25] * 3, out=Path("runs")),
         "best": np.float64(0.7),
         "history": np.arange(3),
     },
@@ -150,6 +151,8 @@ def test_a_timm_module_gets_its_own_preprocessing(crop_mode):
     module = timm.create_model("test_resnet", num_classes=5, pretrained_cfg_overlay=overlay)
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(module))
     assert_prepares_like(core.wrap_classifier(module), transform)
+    assert_prepares_like(core.wrap_classifier(nn.Sequential(module)), transform)
+    assert not core.wrap_classifier(nn.Sequential(Normalize(), module)).normalize
 
 
 @pytest.mark.parametrize("name", ["vit_base_patch32_clip_224.openai", "convnext_base.clip_laion2b"])

@@ -10,6 +10,7 @@ from typing import Any
 
 lazy import pandas as pd
 
+from ..data.readers import reach_of
 from ..errors import InputError, printable
 from ..evaluation.loop import Evaluation
 from ..evaluation.plan import Plan
@@ -94,12 +95,12 @@ def _may_replace(path: Path, plan: Plan) -> bool:
     inputs = [
         Path(str(each)).expanduser() for each in (plan.data, plan.train_data) if each is not None
     ]
-    inputs += [*named_files(str(each)) for each in (plan.model, plan.surrogate) if each]
-    if any(os.path.exists(each) and each.samefile(path) for each in inputs):
+    models = [*named_files(str(each)) for each in (plan.model, plan.surrogate) if each]
+    if any(os.path.exists(each) and each.samefile(path) for each in inputs + models):
         return False
     with path.open("rb") as file:
         if file.read(len(_HEADER)) in (b"", _HEADER):
             return True
     # Any table in a set's folder may hold its labels.
-    is_in_a_set = any(path.resolve().is_relative_to(each.resolve()) for each in inputs)
+    is_in_a_set = any(path.resolve().is_relative_to(reach_of(each).resolve()) for each in inputs)
     return path.suffix.lower() == ".csv" and not is_in_a_set

@@ -44,6 +44,17 @@ def names_in_order(given: Sequence[str] | Mapping[Any, Any]) -> list[str]:
     return list(readings.pop())
 
 
+def numbered_lines(lines: Sequence[str]) -> dict[int, str]:
+    """Names by number. Lines that all start with theirs, from 0 or from 1, may be in any order."""
+    lines = [line.strip() for line in lines if line.strip()]
+    matches = (re.fullmatch(r"(\d{1,9})\s*[\s,:;]\s*(.+)", line) for line in lines)
+    numbered = {int(found[1]): found[2] for found in matches if found}
+    first = min(numbered, default=0)
+    if first <= 1 and sorted(numbered) == list(range(first, first + len(lines))):
+        return dict(sorted(numbered.items()))
+    return dict(enumerate(lines))
+
+
 @dataclass(frozen=True)
 class Classes:
     """`descriptions[i]` lists class i's names, separated by commas. Names may repeat."""
@@ -102,6 +113,8 @@ class Classes:
         elif not (matches := self._by_spelling.get(unicodedata.normalize("NFC", label), set())):
             with_id = re.match(r"(n\d{8}) ", text)
             matches = self._by_name.get(with_id[1] if with_id else text, set())
+            if not matches and (with_number := re.fullmatch(r"\d+[. ]+(\D.*)", text)):
+                matches = self._by_name.get(with_number[1], set())
         if len(matches) > 1:
             options = " or ".join(f"{i} ({self.descriptions[i]})" for i in sorted(matches))
             raise InputError(f"the label '{label}' is ambiguous: write {options}.")

@@ -140,9 +140,11 @@ def _to_8_bits(name: str, image: Image.Image, bits: int, is_negative: bool) -> I
     white = 1 if image.mode == "F" else 2 ** min(bits, 16) - 1
     if image.mode == "F":
         is_clear = low >= -0.01 and high <= 1.01
-    else:  # Cameras and scanners put 8 to 12 bits into 16, which would come out nearly black.
-        is_clear = high == low == 0 or (
-            white / 16 < high <= white and low >= 0 and not (is_signed and bits == 16)
+    else:  # Cameras and scanners put 8 to 14 bits into 16, which would come out dark.
+        is_clear = (is_grey and high == low == 0) or (
+            (white / 4 if bits == 16 else white / 16) < high <= white
+            and low >= 0
+            and not (is_signed and bits == 16)
         )
     if not is_clear:
         raise InputError(

@@ -37,7 +37,8 @@ class ImageSet:
 
     @property
     def labelled(self) -> bool:
-        return bool(self.doubt) or self.samples[0].label is not None
+        known = self.samples[:1] if self.is_lazy else self.samples
+        return bool(self.doubt) or any(sample.label is not None for sample in known)
 
     def shuffled(self, seed: int) -> list[Sample]:
         """A seeded order that does not depend on how the files were listed."""

@@ -84,7 +84,7 @@ def _class_of(reading: Reading) -> Callable[[Sample], int]:
     def class_of(sample: Sample) -> int:
         try:
             if (label := sample.label) is None:
-                raise InputError("has no label, though other images have one.")
+                raise InputError("has no label, or -1, though other images have one.")
             return remembered(label)
         except InputError as error:
             raise InputError(f"{sample.origin}: {error}") from None

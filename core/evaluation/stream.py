@@ -1,5 +1,6 @@
 """The images under test, decoded a batch at a time in a seeded order."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..compute.device import batch_size, device
+from ..data.images import decode
 from ..data.sets import ImageSet, Sample
 from ..data.training_images import are_copies
 from ..errors import InputError, printable
@@ -32,7 +34,22 @@ class ImageStream:
         self.images, self._classifier, self._learned = images, classifier, learned_from
         self._order, self._class_of = images.shuffled(seed), labels.class_of
         self.left_out = dict(images.left_out)
+        if classifier.is_size_assumed:
+            self._check_size()
         self.notes = [*images.notes, *labels.notes]
+
+    def _check_size(self) -> None:
+        """A network with global pooling takes any size, and would silently get the wrong one."""
+        sizes, (channels, *sides) = [], self._classifier.framing.shape
+        for sample in self._order[:8]:
+            with contextlib.suppress(InputError):
+                sizes.append(decode(sample.name, sample.read(), 4 * max(sides)).size[::-1])
+        if sizes and all(2 * max(size) <= min(sides) for size in sizes):
+            raise InputError(
+                f"The images are small, and the model has not been given a size. Give its size in "
+                f"a model file, or its shape to wrap_classifier: {(channels, *sizes[0])} as they "
+                f"are, or {(channels, *sides)} to enlarge them."
+            )
 
     @property
     def labelled(self) -> bool:

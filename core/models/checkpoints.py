@@ -151,6 +151,7 @@ def _chosen(
         found = [start for start in copies if not _AVERAGED.search(start)] or copies
     else:
         found = [start for start in copies if start.rstrip("./") == prefix.rstrip("./")]
+        found = found or [start for start in copies if start.startswith(f"{prefix}/")]
     are_alike = (
         torch.equal(tensors[found[0] + k], tensors[each + k]) for each in found[1:] for k in keys
     )

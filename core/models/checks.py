@@ -49,7 +49,8 @@ def check_outputs(classifier: Classifier) -> Tensor:
         raise InputError("The model returns NaN or infinite scores.")
     if is_random(lambda: classifier.unchecked(images)):
         raise InputError(
-            "The model is random. Make its random part a defense, so that attacks average over it."
+            "The model is random. Make its random part a defense, so that attacks average over it. "
+            "If it was exported, call eval() first."
         )
     if _gives_probabilities(classifier, images, logits):
         raise InputError(
@@ -81,8 +82,8 @@ def gradient_on_a_pattern(classifier: Classifier) -> Tensor:
         raise
     except Exception as error:
         raise InputError(
-            f"The model gives no gradient ({error}). Remove no_grad, detach, numpy or a bare "
-            "squeeze from its forward."
+            f"The model gives no gradient ({error}). Remove no_grad, detach or numpy from its "
+            "forward."
         ) from error
     if not gradient.any():
         _log.warning("The model's gradient is zero, so most attacks will fail on it. Audit it.")

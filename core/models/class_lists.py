@@ -1,15 +1,13 @@
 """A model's class names, as a model file gives them."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
-from ..data.classes import names_in_order
+from ..data.classes import names_in_order, numbered_lines
 from ..data.files import File
 from ..errors import InputError
 
-_NUMBERED = re.compile(r"(\d+)\s*[\s,:;]\s*(.+)")
 _TABLES = ("id2label", "label2id", "class_to_idx", "classes", "labels", "names")
 
 
@@ -26,7 +24,7 @@ def read_class_names(given: str | list[Any] | int, folder: Path) -> list[str]:
             names = (
                 _from_json(json.loads(text))
                 if given.lower().endswith(".json")
-                else _from_lines(text)
+                else [*numbered_lines(text.splitlines()).values()]
             )
         except ValueError as error:
             raise InputError(
@@ -53,13 +51,3 @@ def _name(entry: object) -> str:
     if isinstance(entry, dict):
         raise ValueError("each class must be a name, not a table")
     return " ".join(map(str, entry)) if isinstance(entry, list) else str(entry)
-
-
-def _from_lines(text: str) -> list[str]:
-    """Lines that all start with their own number, from 0 or from 1, may be in any order."""
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    numbered = {int(found[1]): found[2] for line in lines if (found := _NUMBERED.fullmatch(line))}
-    first = min(numbered, default=0)
-    if first <= 1 and sorted(numbered) == list(range(first, first + len(lines))):
-        return [numbered[number] for number in sorted(numbered)]
-    return lines

@@ -48,6 +48,7 @@ class Classifier(nn.Module):
 
     mean: Tensor
     std: Tensor
+    is_size_assumed = False  # Neither the user nor a library has said what it takes.
     restricted_to: tuple[int, ...] = ()  # If given, the only classes that it may predict.
 
     def __init__(
@@ -87,7 +88,7 @@ class Classifier(nn.Module):
         pixels = images.to(self.mean)
         # Either way a new tensor, since a user's network may work in place.
         given = (pixels - self.mean) / self.std if self.normalize else pixels.clone()
-        logits = as_logits(self.network(given), self.output)
+        logits = as_logits(self.network(given), self.output, len(images))
         if self.restricted_to:
             ruled_out = torch.ones_like(logits[0], dtype=torch.bool)
             ruled_out[list(self.restricted_to)] = False

@@ -1,6 +1,7 @@
 """Finding the logits in what a network returns."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -12,14 +13,14 @@ from ..errors import InputError
 type Output = str | int | None
 """A key or a position among several outputs, or None if the network returns one tensor."""
 
+_log = logging.getLogger(__name__)
 _USUAL_KEYS = ("logits", "logit", "pred_logits", "class_logits", "out", "output")
 
 
-def as_logits(returned: Any, output: Output) -> Tensor:
+def as_logits(returned: Any, output: Output, images: int) -> Tensor:
     """[N, classes]. A single logit is the log-odds of class 1, as a sigmoid would read it."""
     scores: Tensor = returned if output is None else _parts(returned)[output]
-    if scores.ndim != 2:
-        scores = scores.flatten(1) if scores.ndim > 2 else scores.reshape(-1, 1)
+    scores = scores.reshape(images, -1)  # A bare `squeeze` drops the axis of a single image.
     return scores if scores.shape[1] > 1 else torch.cat([torch.zeros_like(scores), scores], 1)
 
 
@@ -37,7 +38,9 @@ def find_logits(returned: Any, images: int, classes: int, chosen: Output) -> Out
         raise InputError(f"The model has no output {chosen!r} that holds scores. It has {shapes}.")
     if usual := [key for key in _USUAL_KEYS if key in found]:
         return usual[0]
-    fitting = {k: each for k, each in found.items() if as_logits(each, None).shape[1] == classes}
+    fitting = {
+        k: each for k, each in found.items() if as_logits(each, None, images).shape[1] == classes
+    }
     found = fitting or found
     found = {k: each for k, each in found.items() if not looks_like_probabilities(each)} or found
     # Logits are computed from the features that come with them. So is a confidence, shaped [N].
@@ -52,6 +55,12 @@ def find_logits(returned: Any, images: int, classes: int, chosen: Output) -> Out
         raise InputError(
             f"Which of the model's outputs holds its logits: {shapes}? Name it as `output`, in "
             "the model file or to wrap_classifier."
+        )
+    if len(found) > 1:
+        _log.warning(
+            "Of the outputs %s, %r is taken for the logits. `output` names another.",
+            shapes,
+            last[0],
         )
     return cast(Output, last[0])
 

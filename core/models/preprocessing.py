@@ -112,7 +112,7 @@ def library_preprocessing(module: nn.Module) -> Preprocessing | None:
     # DataParallel and torch.compile only pass the input on.
     while (inner := _wrapped_by(module)) is not None:
         module = inner
-    home = type(module).forward.__module__
+    home = str(type(module).forward.__module__)
     if home.startswith("timm.models.") and hasattr(module, "pretrained_cfg"):
         return timm_preprocessing(vars(module)["pretrained_cfg"])
     if home.startswith("torchvision.models."):

@@ -1,5 +1,6 @@
 """A caller's own module as a classifier."""
 
+import contextlib
 import copy
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,7 +8,7 @@ from copy import replace
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..compute.device import device
 from ..compute.torch_settings import computing
@@ -69,7 +70,7 @@ def wrap_classifier(
         network = copy.deepcopy(module).float().eval().to(device())
     except Exception as error:
         raise InputError(f"The model cannot be copied ({str(error)[:200]}).") from error
-    usual = library_preprocessing(module)
+    usual = library_preprocessing(module) or _of_inner_network(network)
     names = None if class_names is None else names_in_order(class_names)
     preprocessing = replace(usual or Preprocessing(), **given)
     position, count = _find_output(network, preprocessing.shape, len(names or ()), output)
@@ -87,6 +88,7 @@ def wrap_classifier(
     if not classifier.normalize and (likely := _likely_task(classifier, task)):
         check_raw_pixels(classifier, likely)
     classifier.name, classifier.behaviour = type(module).__name__, behaviour
+    classifier.is_size_assumed = not (shape or usual)
     vars(classifier)["wrapped_as"] = given | {
         **{"class_names": class_names, "task": task, "output": output},
         "check_gradient": check_gradient,
@@ -101,6 +103,20 @@ def checked_behaviour(classifier: Classifier, check_gradient: bool) -> tuple[obj
         checks.check_gradient(classifier, gradient)
     kinds = {type(each) for each in classifier.network.modules()}
     return logits.cpu(), gradient.cpu(), *source_files(filter(is_user_code, kinds))
+
+
+@torch.no_grad()
+def _of_inner_network(network: nn.Module) -> Preprocessing | None:
+    """That of a library's network to which this one hands its pixels as they are."""
+    for inner in network.modules():
+        if usual := library_preprocessing(inner):
+            images, seen = checks.patterns(1, usual.shape), list[Any]()
+            hook = inner.register_forward_pre_hook(lambda _, given: seen.extend(given))  # noqa: B023
+            with hook, contextlib.suppress(Exception):  # It may take another size.
+                network(images.clone())
+            is_raw = any(isinstance(each, Tensor) and each.equal(images) for each in seen)
+            return usual if is_raw else None
+    return None
 
 
 def _suits(usual: Preprocessing, shape: Shape, classes: int, has_mean: bool) -> bool:
@@ -132,7 +148,7 @@ def _find_output(
             "Give its size in a model file, or its shape with wrap_classifier(model, shape)."
         ) from error
     output = find_logits(returned, len(images), classes, chosen)
-    return output, as_logits(returned, output).shape[1]
+    return output, as_logits(returned, output, len(images)).shape[1]
 
 
 def _classes(names: list[str] | None, count: int, task: str | None) -> Classes:
@@ -172,6 +188,7 @@ def _likely_task(classifier: Classifier, stated: str | None) -> str:
     """On the wrong pixels, a model may be too poor for its task to be recognised."""
     if classifier.classes.task in (IMAGENET, *TASKS) or stated:
         return classifier.classes.task
-    shape, is_numbered = classifier.framing.shape, not classifier.classes.are_named
+    shape, names = classifier.framing.shape, classifier.classes.descriptions
+    is_numbered = not any(name.isdecimal() and int(name) != i for i, name in enumerate(names))
     alike = [name for name, task in TASKS.items() if task.framing.shape == shape]
     return alike[0] if alike and is_numbered and len(classifier.classes) == 10 else ""

@@ -1,6 +1,7 @@
 """Files from `torch.save`, read as tensors and numbers only. Nothing in them is run."""
 
 import argparse
+import pathlib
 import re
 import zipfile
 from typing import Any
@@ -18,6 +19,11 @@ _HARMLESS: list[Any] = [
     *{type(np.dtype(code)) for code in "?bBhHiIlLqQefdUS"},  # Not the one for Python objects.
     (_ARRAY, "numpy.core.multiarray._reconstruct"),  # Their names before NumPy 2.
     (_SCALAR, "numpy.core.multiarray.scalar"),
+    *(
+        (pathlib.PurePosixPath, f"{module}.{kind}Path")
+        for module in ("pathlib", "pathlib._local")
+        for kind in ("Posix", "Windows")
+    ),
 ]
 _OLD_FORMAT = b"\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19"
 

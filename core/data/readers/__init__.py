@@ -39,6 +39,11 @@ def read_set(path: Path) -> ImageSet:
     return read_listing(source, {name: file} if is_known else list_archive(file, scratch), scratch)
 
 
+def reach_of(path: Path) -> Path:
+    """The folder or the file in which all of a set lies."""
+    return path.parent if path.name.lower().endswith((*TABLE_SUFFIXES, ".npy")) else path
+
+
 def read_listing(
     source: str, files: Listing, scratch: Scratch, nesting: int = _NESTING
 ) -> ImageSet:

@@ -1,10 +1,12 @@
 """Images and labels as arrays: `.npy`, `.npz` and `.pt` files, and tensors in Python."""
 
+import contextlib
 import functools
 import io
 import math
 import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +50,7 @@ def white_level(name: str, images: Sequence[Array]) -> int:
     if pixels[0].dtype.kind not in "buif":
         raise InputError(f"{name}: holds {pixels[0].dtype}, which are not pixels.")
     low, high = float(np.min([*map(np.min, pixels)])), float(np.max([*map(np.max, pixels)]))
-    if pixels[0].dtype != np.uint8 and low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT:
+    if low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT and (high or pixels[0].dtype != np.uint8):
         return 1
     if pixels[0].dtype == np.uint8 or (low >= 0 and 16 < high <= 255):
         return 255
@@ -66,7 +68,7 @@ def encoded(name: str, image: Array, white: int) -> bytes:
         if pixels.ndim != 2
         else pixels[..., None]
     )
-    if pixels.dtype != np.uint8:
+    if pixels.dtype != np.uint8 or white == 1:
         scaled = pixels / np.float32(white)
         if not (scaled.min() >= -_OVERSHOOT and scaled.max() <= 1 + _OVERSHOOT):
             raise InputError(
@@ -240,12 +242,17 @@ def _split(key: str) -> str:
 def _part(source: str, arrays: Mapping[str, Array], keys: list[str]) -> ImageSet:
     named = [key for key in keys if _is_named(key, _IMAGE_WORDS)]
     if len(keys := named if len(named) == 1 else keys) > 1:
-        raise InputError(f"{source}: the images could be {keys[0]} or {keys[1]}. Give one of them.")
+        raise InputError(
+            f"{source}: are the images {keys[0]} or {keys[1]}? Name only the right one 'images'."
+        )
     (key,) = keys
+    class_lists = [each for each in arrays if _is_class_list(each, arrays[each], len(arrays[key]))]
     others = [
         each
         for each, array in arrays.items()
-        if len(array.shape) in (1, 2) and _split(each) in ("", _split(key)) and each != key
+        if len(array.shape) in (1, 2)
+        and _split(each) in ("", _split(key))
+        and each not in (key, *class_lists)
     ]
     named = [each for each in others if _is_named(each, _LABEL_WORDS)]
     fitting = [each for each in named or others if len(arrays[each]) == len(arrays[key])] or named
@@ -256,12 +263,20 @@ def _part(source: str, arrays: Mapping[str, Array], keys: list[str]) -> ImageSet
     images = from_arrays(
         source, key, arrays[key], as_numpy(arrays[fitting[0]]) if is_clear else None
     )
+    with contextlib.suppress(InputError):  # Names that were pickled are not loaded.
+        for names in (as_numpy(arrays[each]).astype(str).tolist() for each in class_lists[:1]):
+            images = replace(images, class_names=dict(enumerate(names)))
     if is_clear or not fitting:
         return images
     doubt = (
         f"{source}: are the labels {' or '.join(fitting[:3])}? Name only the right one 'labels'."
     )
     return ImageSet(source, images.samples, doubt=doubt)
+
+
+def _is_class_list(key: str, array: Array, images: int) -> bool:
+    is_list = len(array.shape) == 1 and len(array) != images
+    return is_list and _is_named(key, {"names", "classes", "classnames"})
 
 
 def _is_named(key: str, known: set[str]) -> bool:

@@ -10,12 +10,26 @@ FILE = (
     *("img", "imgpath", "imgname", "fname", "imageid", "imgid", "id", "name"),
 )
 LABEL = (
-    *("label", "class", "truelabel", "trueclass", "groundtruth", "gt", "finelabel", "labels"),
+    *(
+        "truelabel",
+        "trueclass",
+        "groundtruth",
+        "gtlabel",
+        "label",
+        "class",
+        "gt",
+        "finelabel",
+        "labels",
+    ),
     *("wnid", "synset", "classname", "labelname", "category", "categoryname"),
     *("classid", "classidx", "classindex", "labelid", "labelidx", "labelindex", "categoryid"),
     *("target", "targets", "cls", "y", "predictionstring"),
 )
-SPLIT = ("split", "subset", "set", "dataset", "partition")
+CLASS_NAME = ("classname", "labelname", "categoryname", "class", "category")
+SPLIT = (
+    *("split", "partition", "usage", "phase", "subset", "set", "dataset", "stage", "mode"),
+    *("istest", "isvalid", "isval", "istrain", "istraining", "istrainingimage"),
+)
 
 
 def find_column(table: str, headers: Sequence[str], names: Sequence[str]) -> int | None:

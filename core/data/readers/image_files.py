@@ -5,7 +5,7 @@ import json
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from copy import replace
 from dataclasses import dataclass, field
 
@@ -16,14 +16,16 @@ from ..sets import ImageSet, Label, Sample
 from . import columns
 from .label_table import TABLE_SUFFIXES, LabelRow, LabelTable, read_label_table
 from .listing import Listing, tidy_path
+from .side_lists import listed_class_names, listed_splits
 from .splits import by_split, choose_split, folder_splits, split_of, words
 
 _MEANT_AS_LABELS = re.compile(r"label|metadata|annot|truth|solution|^(train|val|test)", re.I)
+_MAY_BE_LABELS = re.compile(r"dataset|coco|annot", re.I)
 _NOT_LABELS = re.compile(
     r"submission|predict|result|(id|idx)2|2(id|idx)|class_?(index|names)", re.I
 )
 _PAPERWORK = re.compile(
-    r"\.(txt|csv|tsv|jsonl?|cls|md|xml|ya?ml|toml|py|ipynb|html|pdf|xlsx?|log)$|^(readme|licen[sc]e)",
+    r"\.(txt|csv|tsv|jsonl?|cls|md|xml|ya?ml|toml|py|ipynb|html|pdf|xlsx?|log|part)$|^(readme|licen[sc]e)",
     re.I,
 )
 _MAX_TABLES, _MAX_SIDECAR = 5000, 2**20
@@ -42,17 +44,22 @@ def read_image_files(source: str, files: Listing, table: str = "") -> ImageSet:
     except InputError as error:
         found = _Labels(doubt=str(error))
 
+    in_lists = {} if folders else listed_splits(files, index.find)
+
     def split(name: str) -> str:
-        listed = found.rows[name].split if name in found.rows else ""
-        return folders.get(posixpath.dirname(name), listed)
+        in_table = found.rows[name].split if name in found.rows else ""
+        return folders.get(posixpath.dirname(name), in_table or in_lists.get(name, ""))
 
     # A table that was asked for decides which images are meant.
     names = found.rows if table and found.rows else dict.fromkeys([*images, *found.rows])
     if not names:
         raise InputError(found.doubt or f"{source}: holds no images. {_passed_over(files, ())}")
     chosen = choose_split(by_split(names, split), lambda part: _part(source, files, part, found))
-    note = _passed_over(files, names)
-    return replace(chosen, notes=[*chosen.notes, *filter(None, [note])])
+    notes = [_passed_over(files, names)]
+    unused = [name for name in files if name.lower().endswith(TABLE_SUFFIXES)]
+    if unused and not (chosen.labelled or found.rows):
+        notes.append(f"No file names with labels were found in {', '.join(unused[:3])}.")
+    return replace(chosen, notes=[*chosen.notes, *filter(None, notes)])
 
 
 def _is_labels_csv(name: str) -> bool:
@@ -117,7 +124,7 @@ def _tables(files: Listing, index: _Index, named: str) -> Iterator[LabelTable]:
         if name.lower().endswith(TABLE_SUFFIXES)
         and posixpath.splitext(name)[0] not in stems  # Captions and boxes.
         and not _NOT_LABELS.search(posixpath.basename(name))
-        and (not name.lower().endswith(".json") or re.search("label|metadata", name, re.I))
+        and (not name.lower().endswith(".json") or _is_meant(name) or _MAY_BE_LABELS.search(name))
     ]
     room, unsure, has_sure = MAX_FILE_BYTES, [], False
     for name in sorted(candidates, key=lambda name: not _is_meant(name))[:_MAX_TABLES]:
@@ -256,13 +263,13 @@ def _part(source: str, files: Listing, images: list[str], labels: _Labels) -> Im
     notes = [
         f"The labels are from {name}." for name in sorted(tables)[:3] if not _is_labels_csv(name)
     ]
-    return ImageSet(
-        source, samples, class_names=_folder_names(pairs), left_out=left_out, notes=notes
-    )
+    in_table = {(row.label, row.class_name) for row in listed.values()}
+    names = _names_of_numbers(in_table) or _names_of_numbers(pairs) or listed_class_names(files)
+    return ImageSet(source, samples, class_names=names, left_out=left_out, notes=notes)
 
 
-def _folder_names(pairs: set[tuple[str, Label | None]]) -> dict[Label, str]:
-    """What a table's numbers stand for, if each has a folder of its own with a name."""
+def _names_of_numbers(pairs: Set[tuple[str, Label | None]]) -> dict[Label, str]:
+    """What a table's numbers stand for, if each goes with a name of its own."""
     names: dict[Label, str] = {
         label: str(folder)
         for label, folder in pairs

@@ -14,7 +14,7 @@ from ...errors import InputError
 from ..files import MAX_FILES
 from ..images import SUFFIXES, is_image_name
 from . import columns
-from .splits import split_of
+from .splits import split_in_cell, split_of
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
 _MAX_LINES, _MAX_LINE = 2 * MAX_FILES, 2**20
@@ -31,6 +31,7 @@ class LabelRow:
     label: str
     origin: str
     split: str
+    class_name: str = ""
 
 
 @dataclass(frozen=True)
@@ -99,13 +100,10 @@ def _spaced(name: str, text: str) -> Rows:
 
 
 def _json_rows(name: str, text: str) -> Rows:
-    """A header, then each line's or element's values. One object maps files to labels."""
+    """A header, then each line's or element's values."""
     records: Iterator[tuple[int, Any]]
     if name.lower().endswith(".json") and not re.match(r"\s*\{[^\n]*\}\s*\n\s*\{", text):
-        whole = _parsed(name, text)
-        if isinstance(whole, dict):
-            whole = [{"file": file, "label": label} for file, label in whole.items()]
-        records = enumerate(whole if isinstance(whole, list) else (), start=1)
+        records = enumerate(_records(name, _parsed(name, text)), start=1)
     else:
         lines = enumerate(_lines(name, text), start=1)
         records = ((n, _parsed(f"{name}, row {n}", line)) for n, line in lines if line.strip())
@@ -115,6 +113,22 @@ def _json_rows(name: str, text: str) -> Rows:
             if not header:
                 yield 0, (header := list(record))
             yield number, [_cell(record.get(key)) for key in header]
+
+
+def _records(name: str, whole: Any) -> list[Any]:
+    """From a list of records, COCO's tables, StyleGAN's pairs, or a mapping of files to labels."""
+    if not isinstance(whole, dict):
+        return whole if isinstance(whole, list) else []
+    try:
+        if whole.keys() >= {"images", "annotations", "categories"}:
+            files = {each["id"]: each["file_name"] for each in whole["images"]}
+            names = {each["id"]: each["name"] for each in whole["categories"]}
+            pairs = [(files[x["image_id"]], names[x["category_id"]]) for x in whole["annotations"]]
+        else:
+            pairs = whole["labels"] if whole.keys() == {"labels"} else [*whole.items()]
+        return [{"file": file, "label": label} for file, label in pairs or ()]
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{name}: does not give each file a label ({error!r}).") from error
 
 
 def _parsed(origin: str, text: str) -> Any:
@@ -205,6 +219,7 @@ def _doubt(name: str, header: list[str]) -> Iterator[LabelRow]:
 
 def _rows(name: str, rows: Rows, header: list[str], file: int, label: int) -> Iterator[LabelRow]:
     split = columns.find_column(name, header, columns.SPLIT)
+    named = columns.find_column(name, header, columns.CLASS_NAME)
     has_boxes = columns.find_column(name, header, ["predictionstring"]) == label
     of_table, width = split_of(posixpath.basename(name)), len(header)
     for number, cells in rows:
@@ -215,10 +230,12 @@ def _rows(name: str, rows: Rows, header: list[str], file: int, label: int) -> It
             above = "header" if header else "first row"
             raise InputError(f"{origin}: has more cells than the {above}. Quote names with commas.")
         cells = cells + [""] * (max(width, file + 1) - len(cells))
-        part = (split is not None and split_of(cells[split])) or of_table
+        part = (
+            split is not None and split_in_cell(origin, header[split], cells[split])
+        ) or of_table
         if not cells[file] or not cells[label]:
             if cells[file] and part == "test":
                 continue  # Its labels are withheld.
             raise InputError(f"{origin}: has no {'label' if cells[file] else 'file name'}.")
         text = cells[label].split()[0] if has_boxes else cells[label]
-        yield LabelRow(cells[file], text, origin, part)
+        yield LabelRow(cells[file], text, origin, part, "" if named is None else cells[named])

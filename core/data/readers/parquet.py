@@ -18,22 +18,25 @@ from ..sets import ImageSet, Label, Sample
 from . import columns
 from .arrays import labelled_samples
 from .listing import Listing, tidy_path
-from .splits import by_split, choose_split, split_of
+from .splits import by_split, choose_split, split_in_cell, split_of
 
 
 def read_parquet(source: str, files: Listing, scratch: Scratch) -> ImageSet:
     def read(names: list[str]) -> ImageSet:
-        shards, samples = [], list[Sample]()
+        shards, samples, splits = [], list[Sample](), list[str]()
         for name in names:
             with _errors_named(name):
                 shards.append(shard := _Shard(name, files[name], scratch))
                 check_count(source, len(samples) + shard.metadata.num_rows)
                 samples += shard.samples()
+                splits += shard.splits()
         if not samples:
             raise InputError(f"{source}: holds no images.")
         if len({sample.name for sample in samples} - {""}) < len(samples):
             samples = [replace(sample, name=str(index)) for index, sample in enumerate(samples)]
-        return ImageSet(source, samples, class_names=shards[0].class_names, doubt=shards[0].doubt)
+        whole = ImageSet(source, samples, class_names=shards[0].class_names, doubt=shards[0].doubt)
+        parts = by_split(range(len(samples)), splits.__getitem__)
+        return choose_split(parts, lambda rows: replace(whole, samples=[samples[i] for i in rows]))
 
     return choose_split(
         by_split(files, lambda name: split_of(posixpath.basename(name)) or split_of(name)), read
@@ -72,6 +75,8 @@ class _Shard:
         label = columns.find_column(name, schema.names, columns.LABEL)
         self._label = "" if label is None else schema.names[label]
         self.class_names = _class_names(schema, self._label)
+        split = columns.find_column(name, schema.names, columns.SPLIT)
+        self._split = "" if split is None else schema.names[split]
         numbers = [field.name for field in schema if pa.types.is_integer(field.type)]
         named = [each for each in numbers if _class_names(schema, each)]
         if label is None and len(named) == 1:
@@ -113,6 +118,10 @@ class _Shard:
         labels = self._column(self._label) if self._label else None
         samples = labelled_samples(self._name, names, self._read, labels)
         return [replace(each, origin=f"{self._name}, row {i}") for i, each in enumerate(samples)]
+
+    def splits(self) -> list[str]:
+        cells = self._column(self._split) if self._split else [""] * self.metadata.num_rows
+        return [split_in_cell(self._name, self._split, cell) for cell in cells]
 
     def _unpack(self, group: int) -> list[File]:
         with _errors_named(self._name):

@@ -143,6 +143,11 @@ def _class_names(dataset: Any) -> dict[Label, str]:
     """Those of torchvision's and Hugging Face's sets, unless the labels have been renumbered."""
     while isinstance(dataset, data.Subset):
         dataset = dataset.dataset
+    if isinstance(dataset, data.ConcatDataset):
+        first, *others = map(_class_names, dataset.datasets)
+        if first and any(each and each != first for each in others):
+            raise InputError(f"{_NAME}: its parts number their classes differently.")
+        return first
     names = getattr(dataset, "classes", None)
     if isinstance(features := getattr(dataset, "features", None), Mapping):
         names = getattr(features.get("label"), "names", None)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from copy import replace
 
+from ...errors import InputError
 from ..sets import ImageSet
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -24,6 +25,20 @@ def split_of(name: str) -> str:
         match[match.lastindex or 0] for word in words(name) if (match := _SPLIT.fullmatch(word))
     }
     return found.pop() if len(found) == 1 else ""
+
+
+def split_in_cell(origin: str, header: str, cell: object) -> str:
+    """The split that a column such as `split` or `is_valid` gives a row."""
+    text = str(cell).strip().lower().removesuffix(".0")
+    if flagged := split_of(header.lower().removeprefix("is")):
+        is_so = text in ("1", "true", "yes", "y")
+        return flagged if is_so else "test" if flagged == "train" else "train"
+    if text.isdecimal() and header.lower() in ("split", "partition"):
+        raise InputError(
+            f"{origin}: which part is {header} {text}? Write train, val or test, or rename that "
+            "column to test on all images."
+        )
+    return split_of(str(cell))
 
 
 def folder_splits(folders: Iterable[str]) -> dict[str, str]:
@@ -66,6 +81,10 @@ def choose_split[T](groups: Mapping[str, T], read: Callable[[T], ImageSet]) -> I
         split for split in ("train", "val", "test") if split in groups.keys() - {chosen}
     )
     note = f"The set's {chosen} part is tested, and not {others}."
+    if "train" in groups and not part(chosen).labelled:
+        note += (
+            " It has no labels. To score on the train part, give its table or folder as the set."
+        )
     if "" in groups:
         note += " What belongs to no part is passed over."
     return replace(

@@ -77,6 +77,8 @@ def shard(numbers):
 OTHER = to_png(IMAGES[0].flip(1))
 LAYOUTS = {
     "class folders": pictures("{name}/{i}.png"),
+    "paperwork": pictures("{name}/{i}.png")
+    | {"labels.json": json.dumps({"labels": NAMES}), "dataset_info.json": '{"citation": ""}'},
     "ppm": {
         f"{NAMES[y]}/{i}.ppm": saved(to_picture(IMAGES[i]).save, "PPM")
         for i, y in enumerate(LABELS)

@@ -20,7 +20,7 @@ from .side_lists import listed_class_names, listed_splits
 from .splits import by_split, choose_split, folder_splits, split_of, words
 
 _MEANT_AS_LABELS = re.compile(r"label|metadata|annot|truth|solution|^(train|val|test)", re.I)
-_MAY_BE_LABELS = re.compile(r"dataset|coco|annot", re.I)
+_MAY_BE_LABELS = re.compile(r"dataset|coco|\bgt\b", re.I)
 _NOT_LABELS = re.compile(
     r"submission|predict|result|(id|idx)2|2(id|idx)|class_?(index|names)", re.I
 )

@@ -103,7 +103,7 @@ def _json_rows(name: str, text: str) -> Rows:
     """A header, then each line's or element's values."""
     records: Iterator[tuple[int, Any]]
     if name.lower().endswith(".json") and not re.match(r"\s*\{[^\n]*\}\s*\n\s*\{", text):
-        records = enumerate(_records(name, _parsed(name, text)), start=1)
+        records = enumerate(_records(_parsed(name, text)), start=1)
     else:
         lines = enumerate(_lines(name, text), start=1)
         records = ((n, _parsed(f"{name}, row {n}", line)) for n, line in lines if line.strip())
@@ -115,7 +115,7 @@ def _json_rows(name: str, text: str) -> Rows:
             yield number, [_cell(record.get(key)) for key in header]
 
 
-def _records(name: str, whole: Any) -> list[Any]:
+def _records(whole: Any) -> list[Any]:
     """From a list of records, COCO's tables, StyleGAN's pairs, or a mapping of files to labels."""
     if not isinstance(whole, dict):
         return whole if isinstance(whole, list) else []
@@ -126,9 +126,9 @@ def _records(name: str, whole: Any) -> list[Any]:
             pairs = [(files[x["image_id"]], names[x["category_id"]]) for x in whole["annotations"]]
         else:
             pairs = whole["labels"] if whole.keys() == {"labels"} else [*whole.items()]
-        return [{"file": file, "label": label} for file, label in pairs or ()]
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{name}: does not give each file a label ({error!r}).") from error
+        return [{"file": file, "label": label} for file, label in pairs or () if _cell(label)]
+    except KeyError, TypeError, ValueError:
+        return []  # Sets come with many other JSON files.
 
 
 def _parsed(origin: str, text: str) -> Any:

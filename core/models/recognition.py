@@ -11,6 +11,7 @@ from torch import Tensor
 from ..compute.device import device
 from ..data.builtin import gallery
 from ..data.classes import Classes
+from ..data.pixels import is_photo_sized
 from ..data.tasks import TASKS
 from ..errors import InputError
 from .classifier import Classifier
@@ -54,7 +55,7 @@ def check_raw_pixels(classifier: Classifier, task: str) -> None:
         raw, normalised = classifier.unchecked(both).log_softmax(1).chunk(2)
         right += torch.stack([(each.argmax(1) == labels).sum() for each in (raw, normalised)]).cpu()
         gain += float((normalised - raw).gather(1, labels[:, None]).sum())
-        if not gain > 0:
+        if not gain > 0 and is_photo_sized(images.shape[1:]):  # Photos are slow to classify.
             return
     if right[1] >= max(10, int(right[0]) + 4):
         mean, std = (

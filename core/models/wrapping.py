@@ -86,7 +86,8 @@ def wrap_classifier(
     if task is None and (recognised := recognise_task(classifier)):
         classifier = _assembled(network, preprocessing, task_classes(recognised, classes), position)
     if not classifier.normalize and (likely := _likely_task(classifier, task)):
-        check_raw_pixels(classifier, likely)
+        on_task = task_classes(likely, classes) if likely in TASKS else classes
+        check_raw_pixels(_assembled(network, preprocessing, on_task, position), likely)
     classifier.name, classifier.behaviour = type(module).__name__, behaviour
     classifier.is_size_assumed = not (shape or usual)
     vars(classifier)["wrapped_as"] = given | {

@@ -104,7 +104,7 @@ class Host:
         if not self.limits:
             return store_upload(files)
         key, content = as_one_zip(files)
-        check_file_size("The upload, taken as one zip", len(content), self.limits.upload_mb * 2**20)
+        _check_upload(content, self.limits)
         _uploads.get(_IN_MEMORY + key, lambda: content)
         return _IN_MEMORY + key
 
@@ -126,7 +126,7 @@ class Host:
         scratch = Scratch.for_size(len(content))
         if self.limits:
             most = self.limits.upload_mb * 2**20
-            check_file_size("The upload, taken as one zip", len(content), most)
+            _check_upload(content, self.limits)
             scratch = Scratch(_UNPACKED * most, most, private=True)
         files = list_archive(File.in_memory("The upload", content), scratch)
         images = read_listing("The upload", files, scratch)
@@ -188,6 +188,10 @@ class Host:
         images = self.open_set(str(plan.data), progress)
         store = self.store(for_uploads=images.source.startswith(_IN_MEMORY))
         return Evaluation(replace(plan, data=images), progress, store=store)
+
+
+def _check_upload(content: bytes, limits: Limits) -> None:
+    check_file_size("The upload, taken as one zip", len(content), limits.upload_mb * 2**20)
 
 
 def _only_the_host_can(what: str) -> RefusedError:

@@ -65,7 +65,7 @@ def _gives_probabilities(classifier: Classifier, images: Tensor, scores: Tensor)
         return True
     if not looks_like_probabilities(scores):
         return False
-    other, random = classifier.with_network(copy.deepcopy(classifier.network)), generator("weights")
+    other, random = copy.deepcopy(classifier), generator("weights")
     for weight in other.parameters():
         if weight.is_floating_point():
             weight.add_(3 * torch.randn(weight.shape, generator=random).to(weight))
@@ -152,8 +152,6 @@ def _error_at(step: float, score: Score, image: Tensor, gradient: Tensor) -> flo
     noise = torch.randn(_DIRECTIONS, *image.shape[1:], generator=generator("directions"))
     length = float(gradient.norm()) or 1e-30
     directions = torch.cat([gradient / length, noise.sign().to(image)])
-    ahead, behind = score(torch.cat([image + step * directions, image - step * directions])).chunk(
-        2
-    )
+    ahead, behind = score(image + step * torch.cat([directions, -directions])).chunk(2)
     off = ((ahead - behind) / (2 * step) - (directions * gradient).sum((1, 2, 3))) / length
     return max(float(off[0].abs()), float(off[1:].square().mean().sqrt()))

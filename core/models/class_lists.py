@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..data.classes import names_in_order, numbered_lines
+from ..data.classes import names_in_order, numbered_classes, numbered_lines
 from ..data.files import File
 from ..errors import InputError
 
@@ -14,7 +14,7 @@ _TABLES = ("id2label", "label2id", "class_to_idx", "classes", "labels", "names")
 def read_class_names(given: str | list[Any] | int, folder: Path) -> list[str]:
     """From their number, a list, or the name of a file."""
     if isinstance(given, int):
-        names = [f"class {index}" for index in range(min(given, 10**6))]
+        names = [*numbered_classes(min(given, 10**6)).descriptions]
     elif isinstance(given, list):
         names = names_in_order(given)
     else:

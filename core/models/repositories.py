@@ -58,7 +58,8 @@ def load_repository(
     try:
         if "architecture" in config:
             return _from_timm(name, config, Path(weights))
-        return _from_transformers(config, _json(fetch, "preprocessor_config.json"), Path(weights))
+        _json(fetch, "preprocessor_config.json")  # Transformers reads it from beside the weights.
+        return _from_transformers(config, Path(weights))
     except InputError as error:
         if "damaged" in str(error) and not local.is_dir():
             raise damaged_weights(name, weights, error) from error
@@ -97,9 +98,7 @@ def _from_timm(
     return network, vars(timm_preprocessing(usual)) | {"class_names": names}
 
 
-def _from_transformers(
-    config: dict[str, Any], processor: dict[str, Any], weights: Path
-) -> tuple[nn.Module, dict[str, Any]]:
+def _from_transformers(config: dict[str, Any], weights: Path) -> tuple[nn.Module, dict[str, Any]]:
     if not importlib.util.find_spec("transformers"):
         raise InputError("is a Transformers model. Install that with: pip install transformers")
     kind = next(iter(config.get("architectures") or ()), config["model_type"])

@@ -58,7 +58,7 @@ def wrap_classifier(
 ) -> Classifier:
     """A frozen copy of a module that maps [N, *shape] pixels to logits.
 
-    It gets 224×224 pixels in [0, 1], unless it comes straight from timm or torchvision, or the
+    It gets 224×224 pixels in [0, 1], unless it is or wraps a timm or torchvision network, or the
     arguments say otherwise. `task` and `output` are worked out if they are not given.
     """
     if not isinstance(module, nn.Module):

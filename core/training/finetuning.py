@@ -188,8 +188,9 @@ def _stages(network: nn.Module) -> list[nn.Module]:
 
 def _freeze_last_stage(network: nn.Module) -> None:
     """Train only a ResNet's early stages, so that it keeps its grasp of all classes."""
+    late = {"layer4", "fc"} if _stages(network) else set()
     for name, weight in network.named_parameters():
-        is_late = _stages(network) and {"layer4", "fc"} & set(name.split("."))
+        is_late = late & set(name.split("."))
         weight.requires_grad_(weight.is_floating_point() and not is_late)
 
 

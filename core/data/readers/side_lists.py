@@ -26,19 +26,17 @@ def listed_class_names(files: Listing) -> dict[Label, str]:
 
 def listed_splits(files: Listing, find: Callable[[str, str], list[str]]) -> dict[str, str]:
     """Each image's split. `find` gives the images that a line of some list may mean."""
+    lists = [name for name in files if _may_split(posixpath.basename(name))]
     return {
         found[0]: split
-        for name in [name for name in files if name.lower().endswith(".txt") and _may_split(name)][
-            :_MOST
-        ]
+        for name in lists[:_MOST]
         for written, split in _entries(files, name)
         if len(found := find(written, name)) == 1
     }
 
 
-def _may_split(name: str) -> bool:
-    base = posixpath.basename(name)
-    return bool(split_of(base)) or base == "train_test_split.txt"
+def _may_split(base: str) -> bool:
+    return base.lower().endswith(".txt") and bool(split_of(base) or base == "train_test_split.txt")
 
 
 def _entries(files: Listing, name: str) -> Iterator[tuple[str, str]]:

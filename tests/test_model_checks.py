@@ -239,3 +239,13 @@ def test_a_tuned_model_file_names_its_code_only_here(folder, own_data, tmp_path,
     monkeypatch.setenv("DEFENSELAB_MODELS", str(file / "Net.toml"))
     assert Host().allowed_model(name) == name
     loading._shared.clear()
+
+
+def test_ten_classes_that_are_named_by_decimals_have_no_task():
+    module = nn.Sequential(nn.Flatten(), nn.Linear(3072, 10))
+    classes = core.wrap_classifier(module, SHAPE, [f"{i}.5" for i in range(10)]).classes
+    assert (classes.task, classes.index("3.5")) == ("", 3)
+
+
+def test_a_file_name_becomes_a_tidy_model_name():
+    assert trained.usable_name("My net - Copy (2)") == "my-net-copy-2"

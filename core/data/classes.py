@@ -119,13 +119,18 @@ class Classes:
             options = " or ".join(f"{i} ({self.descriptions[i]})" for i in sorted(matches))
             raise InputError(f"the label '{label}' is ambiguous: write {options}.")
         if not matches:
-            by_index = all(self._by_number.get(index) == {index} for index in range(len(self)))
-            others = f"an index from 0 to {len(self) - 1}, a WordNet id, or " if by_index else ""
+            by_index = f"an index from 0 to {len(self) - 1}, a WordNet id, or "
+            others = by_index if self.go_by_index else ""
             raise InputError(
                 f"the label '{label}' is not a class of this model. "
                 f"Use {others}a name such as '{self.name(0)}'."
             )
         return next(iter(matches))
+
+    @property
+    def go_by_index(self) -> bool:
+        """Whether each index, written as a label, stands for its own class."""
+        return all(self._by_number.get(index) == {index} for index in range(len(self)))
 
     @cached_property
     def _by_number(self) -> dict[float, set[int]]:

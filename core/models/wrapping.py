@@ -189,7 +189,6 @@ def _likely_task(classifier: Classifier, stated: str | None) -> str:
     """On the wrong pixels, a model may be too poor for its task to be recognised."""
     if classifier.classes.task in (IMAGENET, *TASKS) or stated:
         return classifier.classes.task
-    shape, names = classifier.framing.shape, classifier.classes.descriptions
-    is_numbered = not any(name.isdecimal() and int(name) != i for i, name in enumerate(names))
-    alike = [name for name, task in TASKS.items() if task.framing.shape == shape]
-    return alike[0] if alike and is_numbered and len(classifier.classes) == 10 else ""
+    classes = classifier.classes
+    alike = [name for name, task in TASKS.items() if task.framing.shape == classifier.framing.shape]
+    return alike[0] if alike and len(classes) == 10 and classes.go_by_index else ""

@@ -54,7 +54,7 @@ def names() -> list[str]:
 
 
 def usable_name(text: str) -> str:
-    return re.sub(r"[^a-z0-9._-]+", "-", text.lower()).strip("-._")
+    return re.sub(r"[^a-z0-9._]+", "-", text.lower()).strip("-._")
 
 
 def check_new_name(name: str) -> None:

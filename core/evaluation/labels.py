@@ -12,11 +12,11 @@ from torch import Tensor
 
 from ..compute.device import device
 from ..data.classes import Classes
-from ..data.readers.arrays import spread
 from ..data.sets import ImageSet, Label, Sample
 from ..errors import InputError
 from ..models.classifier import Classifier
 from ..storage.digest import digest
+lazy from ..data.readers.arrays import spread
 
 _MEANINGS = {
     "index": "count from 0",

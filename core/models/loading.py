@@ -15,9 +15,9 @@ from ..storage.lru import LRUCache
 from . import model_files
 from .classifier import Classifier
 from .repositories import is_repository
-from .tuned_own import load_tuned_own
-from .wrapping import wrap_classifier
 lazy from .trained import load_named
+lazy from .tuned_own import load_tuned_own
+lazy from .wrapping import wrap_classifier
 
 SUGGESTED_MODELS = {
     DEFAULT_MODEL: "ResNet-50",

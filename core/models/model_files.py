@@ -12,14 +12,14 @@ from ..data.pixels import PHOTO
 from ..errors import InputError, one_line
 from ..settings.toml_files import Examples, check_keys, read_toml
 from ..settings.user_code import code_revision, import_function, modified_at, referenced_file
-from .architectures import timm_network, torchvision_network
 from .checkpoints import WEIGHT_SUFFIXES, Checkpoint, read_checkpoint
-from .class_lists import read_class_names
 from .classifier import Classifier
 from .preprocessing import IMAGENET_MEAN, library_preprocessing, per_channel
 from .repositories import is_repository, load_repository
-from .wrapping import wrap_classifier
+lazy from .architectures import timm_network, torchvision_network
+lazy from .class_lists import read_class_names
 lazy from .exported import load_exported
+lazy from .wrapping import wrap_classifier
 
 _PASSED_ON: Examples = {
     **dict.fromkeys(("mean", "std"), (0.5, [0.5, 0.5, 0.5])),

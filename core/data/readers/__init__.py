@@ -8,12 +8,12 @@ from ...errors import InputError
 from ..files import File, Scratch, check_count
 from ..images import is_image_name
 from ..sets import ImageSet, Sample
-from .arrays import ARRAY_SUFFIXES, read_arrays
-from .image_files import read_image_files
-from .label_table import TABLE_SUFFIXES
 from .listing import ARCHIVE_SUFFIXES, Listing, list_archive, list_folder, tidy_path
-from .splits import by_split, choose_split, split_of
+lazy from .arrays import ARRAY_SUFFIXES, read_arrays
+lazy from .image_files import read_image_files
+lazy from .label_table import TABLE_SUFFIXES
 lazy from .parquet import read_parquet
+lazy from .splits import by_split, choose_split, split_of
 
 _NESTING = 2  # An uploaded zip may hold a tar, and that may hold a tar for each class.
 

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from copy import replace
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ...errors import InputError
 from ..files import MAX_FILE_BYTES, check_count, check_file_size
@@ -75,11 +76,16 @@ class _Index:
 
     def __init__(self, files: Listing, images: Sequence[str], splits: dict[str, str]) -> None:
         self.files, self.images, self._splits = files, images, splits
-        self._wrapper, self._by_ending = _wrapper(images), defaultdict(list)
-        for name in images:
+        self._wrapper = _wrapper(images)
+
+    @cached_property
+    def _by_ending(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in self.images:
             parts = self._key(_stem(name)).split("/")
             for start in range(len(parts)):
-                self._by_ending["/".join(parts[start:])].append(name)
+                found["/".join(parts[start:])].append(name)
+        return found
 
     @staticmethod
     def _key(name: str) -> str:

@@ -324,6 +324,14 @@ def test_unclear_parts_and_labels_are_named(model, tmp_path):
         core.evaluate((IMAGES, [-1, 1] * 4), model, "none", "none")
 
 
+def test_a_column_of_unknown_meaning_gives_labels_only_if_it_holds_names(model, expected, tmp_path):
+    make(tmp_path, pictures("{i}.png") | {"a.csv": lines("{i}.png,{shard}", "file,fold\n")})
+    with pytest.raises(core.InputError, match="which column holds their labels"):
+        core.evaluate(tmp_path, model, "none", "none")
+    make(tmp_path, {"a.csv": lines("{i}.png,{name}", "file,breed\n")})
+    assert rows(tmp_path, model) == expected
+
+
 def test_rows_never_replace_another_table_of_the_set(store, tmp_path):
     make(tmp_path, pictures("{i}.png") | {"Test.csv": lines("{i}.png,{y}"), "Train.csv": "mine"})
     assert (

@@ -201,7 +201,9 @@ def _without_known_header(
     is_list = not header and file == 0
     # In `file name 0 10 63 58`, a box follows the label. Among numbers, any might be the label.
     is_sure = is_list and (width == 2 or not _is_number(body[0][1][1]))
-    if is_sure or len(others) == 1:
+    # The model's classes will vouch for names, but a width or a fold would pass for an index.
+    has_names = len(others) == 1 and not _is_number(body[0][1][others[0]])
+    if is_sure or has_names:
         found = _rows(name, itertools.chain(body, rest), header, file, others[0])
     else:
         found = _doubt(name, header)
